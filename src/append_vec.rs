@@ -29,14 +29,29 @@ impl<T: Default> AppendVec<T> {
         let mut rest = self;
         while index >= rest.block.len() {
             index -= rest.block.len();
-            let grow = || Self::with_block_len(2 * rest.block.len());
-            rest = rest.next.get_or_init(grow);
+            rest = rest.next_or_grow();
         }
         &rest.block[index]
     }
 
+    #[inline]
+    fn next_or_grow(&self) -> &Self {
+        self.next
+            .get_or_init(|| Self::with_block_len(2 * self.block.len()))
+    }
+
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &[T]> {
+        iter::successors(Some(self), |rest| rest.next.get()).map(|rest| &*rest.block)
+    }
+
+    /// As `blocks`, without end. A block is made only when it is asked for.
+    pub(crate) fn blocks_growing(&self) -> impl Iterator<Item = &[T]> {
+        let mut last: Option<&Self> = None;
+        iter::repeat_with(move || &*last.insert(last.map_or(self, Self::next_or_grow)).block)
+    }
+
     /// Every element, including those that nobody has asked for yet.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
-        iter::successors(Some(self), |rest| rest.next.get()).flat_map(|rest| &rest.block)
+        self.blocks().flatten()
     }
 }

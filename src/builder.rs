@@ -172,9 +172,7 @@ impl Builder {
     ///
     /// - Jobs that wait for a worker or for their [key](ThreadPool::keyed) take room. Running jobs,
     ///   timers, forks and futures that have been woken do not.
-    /// - A job frees its room at once if it is cancelled, or run by a worker that waits for it. It
-    ///   may leave a stale entry in the queue until a worker reaches that entry. Stale entries
-    ///   beyond the first 65,536 do take room.
+    /// - A job frees its room at once if it is cancelled, or run by a worker that waits for it.
     /// - Threads and futures that wait for room are woken in the order in which they arrived.
     /// - The first future that has to wait starts one extra thread, which ends when the pool
     ///   closes. If a waiting future is no longer polled, that thread passes its turn on.

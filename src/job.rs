@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 
 use crate::chunk::ChunkBox;
+use crate::queue::Item;
 
 /// Whether work that has been run is in the pool's counters yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,8 +24,6 @@ pub(crate) enum Completion {
 pub(crate) enum Claim {
     /// A job, which is now the worker's to run.
     Job,
-    /// Nothing: the job has been cancelled, or run by its waiter.
-    Stale,
     /// A timer that is due, which is now the worker's to run. Unlike a job, it holds no room.
     Timer,
     /// No job, but an entry that stands for some which are held elsewhere. Running it runs those that
@@ -46,6 +45,9 @@ pub(crate) trait Work: Send + Sized + 'static {
     /// Whether `claim` can return anything but [`Claim::Job`]. If not, it is never called.
     const MUST_BE_CLAIMED: bool = false;
 
+    /// Whether anybody keeps its `EntryId`, to take it out of the queue by.
+    const IS_REMOVABLE: bool = Self::MUST_BE_CLAIMED;
+
     fn claim(&mut self) -> Claim {
         Claim::Job
     }
@@ -65,6 +67,7 @@ struct Boxed<W>(ChunkBox<W>);
 
 impl<W: Work> Work for Boxed<W> {
     const MUST_BE_CLAIMED: bool = W::MUST_BE_CLAIMED;
+    const IS_REMOVABLE: bool = W::IS_REMOVABLE;
 
     fn claim(&mut self) -> Claim {
         self.0.get_mut().claim()
@@ -84,6 +87,7 @@ struct Vtable {
     run: unsafe fn(*mut Storage) -> Completion,
     drop: unsafe fn(*mut Storage),
     type_id: fn() -> TypeId,
+    is_removable: bool,
 }
 
 /// Runs once or is dropped once. The storage comes first, so that copies of it stay aligned.
@@ -122,6 +126,7 @@ impl Job {
                 run: run::<W>,
                 drop: drop_in_place::<W>,
                 type_id: TypeId::of::<W>,
+                is_removable: W::IS_REMOVABLE,
             }
         };
         Self {
@@ -183,6 +188,13 @@ impl Job {
         let job = ManuallyDrop::new(self);
         // SAFETY: the storage holds a `W`, as just asserted, and `ManuallyDrop` gives it up.
         unsafe { (&raw const job.storage).cast::<W>().read() }
+    }
+}
+
+impl Item for Job {
+    #[inline]
+    fn is_removable(&self) -> bool {
+        self.vtable.is_removable
     }
 }
 

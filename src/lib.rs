@@ -179,6 +179,7 @@ pub(crate) mod runtime;
 pub(crate) mod scope;
 pub(crate) mod set;
 pub(crate) mod signal;
+pub(crate) mod sparse_deque;
 pub(crate) mod spin;
 pub(crate) mod stats;
 pub(crate) mod sync;

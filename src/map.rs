@@ -7,7 +7,7 @@ use std::{fmt, panic};
 
 use crate::error::JobError;
 use crate::pool::ThreadPool;
-use crate::runtime::{CancelFlag, Lineage, QueueRef, Runtime};
+use crate::runtime::{CancelFlag, Runtime};
 use crate::scope::Scope;
 use crate::task::RawHandle;
 use crate::unordered::{EndNotice, Unordered};
@@ -75,11 +75,7 @@ impl<'scope> Scope<'scope, '_> {
                 Some(notice) => self.spawn(notice.attach(job)).0,
             }
         };
-        let scope = Some(InScope {
-            queue: self.queue(),
-            lineage: self.lineage(),
-            cancelled: self.cancel_flag(),
-        });
+        let scope = Some(self.cancel_flag());
         Map::new(self.runtime(), scope, items.into_iter(), f, submit)
     }
 }
@@ -94,9 +90,7 @@ impl<'scope> Scope<'scope, '_> {
 /// clone of the pool does. If its scope is [cancelled](Scope::cancel), a map ends early, even if
 /// `len` has promised more items.
 ///
-/// On a worker of the same pool, `next` runs the oldest job itself if that job has not started. To
-/// keep the queue short, such a map also stops reading ahead when it has yielded 1,024 items and
-/// 1,024 other jobs are waiting.
+/// On a worker of the same pool, `next` runs the oldest job itself if that job has not started.
 ///
 /// # Panics
 ///
@@ -117,9 +111,8 @@ pub struct Map<'a, I: Iterator, T> {
     items: Fuse<I>,
     window: Window<'a, I::Item, T>,
     look_ahead: usize,
-    yielded: u64,
-    runtime: Runtime,
-    scope: Option<InScope<'a>>,
+    /// Raised once the map's scope, if it has one, is cancelled.
+    scope: Option<CancelFlag<'a>>,
     function: Function<'a, I::Item, T>,
     /// The reference that the last job gave back.
     spare: Option<Function<'a, I::Item, T>>,
@@ -136,14 +129,6 @@ type Handle<'a, A, T> = RawHandle<'a, Output<'a, A, T>>;
 
 type Submit<'a, A, T> =
     Box<dyn Fn(A, Function<'a, A, T>, Option<EndNotice>) -> Handle<'a, A, T> + Send + Sync + 'a>;
-
-/// What a map keeps of its scope.
-#[derive(Clone, Copy)]
-struct InScope<'a> {
-    queue: QueueRef<'a>,
-    lineage: Lineage<'a>,
-    cancelled: CancelFlag<'a>,
-}
 
 /// The jobs under way.
 struct Window<'a, A, T> {
@@ -188,7 +173,7 @@ impl<A, T> Drop for Window<'_, A, T> {
 impl<'a, I: Iterator, T> Map<'a, I, T> {
     fn new(
         runtime: &Runtime,
-        scope: Option<InScope<'a>>,
+        scope: Option<CancelFlag<'a>>,
         items: I,
         function: impl Fn(I::Item) -> T + Send + Sync + 'a,
         submit: impl Fn(I::Item, Function<'a, I::Item, T>, Option<EndNotice>) -> Handle<'a, I::Item, T>
@@ -201,8 +186,6 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
             items: items.fuse(),
             window: Window::new(),
             look_ahead: look_ahead.min(MAX_DEFAULT_LOOK_AHEAD),
-            yielded: 0,
-            runtime: runtime.clone(),
             scope,
             function: Arc::new(Box::new(function)),
             spare: None,
@@ -250,30 +233,18 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
     }
 
     fn is_cancelled(&self) -> bool {
-        self.scope.is_some_and(|scope| scope.cancelled.is_raised())
+        self.scope.is_some_and(CancelFlag::is_raised)
     }
 
     fn next_result(&mut self) -> Option<Result<T, JobError>> {
-        let pending = self.window.len();
-        let queue = || match &self.scope {
-            Some(scope) => scope.queue,
-            None => self.runtime.queue(),
-        };
-        if !(Runtime::is_any_helper() && queue().should_run_unqueued(self.yielded, pending)) {
-            let wanted = self.look_ahead.saturating_sub(pending);
-            for item in self.items.by_ref().take(wanted) {
-                let function = self.spare.take();
-                let function = function.unwrap_or_else(|| Arc::clone(&self.function));
-                self.window
-                    .push(|notice| (self.submit)(item, function, notice));
-            }
+        let wanted = self.look_ahead.saturating_sub(self.window.len());
+        for item in self.items.by_ref().take(wanted) {
+            let function = self.spare.take();
+            let function = function.unwrap_or_else(|| Arc::clone(&self.function));
+            self.window
+                .push(|notice| (self.submit)(item, function, notice));
         }
-        let Some(result) = self.window.join_next() else {
-            let item = self.items.next()?;
-            let scope = self.scope.map(|scope| (scope.lineage, scope.cancelled));
-            let result = queue().run_unqueued(scope, || (self.function)(item));
-            return Some(result.map_err(JobError::panicked));
-        };
+        let result = self.window.join_next()?;
         Some(result.map(|(value, function)| {
             self.spare = Some(function);
             value
@@ -289,7 +260,6 @@ impl<I: Iterator, T> Iterator for Map<'_, I, T> {
             return None;
         }
         let result = self.next_result()?;
-        self.yielded += 1;
         match result.map_err(JobError::try_into_panic) {
             Ok(value) => Some(value),
             Err(Ok(payload)) => panic::resume_unwind(payload),

@@ -71,11 +71,16 @@ impl<T> ByPriority<T> {
         &others[usize::from(priority == Priority::High)]
     }
 
+    pub(crate) fn others(&self) -> impl Iterator<Item = &T> {
+        self.low_and_high.get().into_iter().flatten()
+    }
+
     /// The values that exist, with that of `Normal` last.
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Priority, &T)> {
-        let others = self.low_and_high.get().into_iter().flatten();
-        let others = [Priority::Low, Priority::High].into_iter().zip(others);
+        let others = [Priority::Low, Priority::High]
+            .into_iter()
+            .zip(self.others());
         others.chain([(Priority::Normal, &self.normal)])
     }
 

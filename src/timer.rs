@@ -49,7 +49,7 @@ impl ThreadPool {
         let owner = TimerOwner::new(timers, due, runtime.priority());
         let (mut handle, entry, task) = RawHandle::new_owned(runtime, owner, job);
         handle.note_submitted(match timers.set(runtime, due, Timer::Job(entry, task)) {
-            Ok(id) => Ok(Some(EntryId::at(id.number))),
+            Ok(id) => Ok(Some(EntryId::new(id.number))),
             Err((Timer::Job(entry, _), denial)) => runtime
                 .held(HeldKind::Woken)
                 .deny(entry, denial)

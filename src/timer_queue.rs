@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use crate::deadline::Deadline;
 use crate::error::{JobError, JobFault, RejectReason, Rejected};
 use crate::handoff;
-use crate::job::{Claim, Completion, Work};
+use crate::job::{Claim, Completion, Job, Work};
 use crate::priority::Priority;
 use crate::runtime::{
     Denial, EntryId, HeldJobs, HeldKind, Hold, Holder, Registration, Runtime, WeakRuntime,
@@ -327,10 +327,7 @@ impl Work for Due {
     const MUST_BE_CLAIMED: bool = true;
 
     fn claim(&mut self) -> Claim {
-        match self.0.claim() {
-            Claim::Job => Claim::Timer,
-            _ => Claim::Proxy,
-        }
+        Claim::Timer
     }
 
     fn run(self) -> Completion {
@@ -343,7 +340,7 @@ pub(crate) struct TimerOwner {
     queue: Arc<TimerQueue>,
     due: Time,
     priority: Priority,
-    /// One more than the job's position in the pool's queue, once it has one. Relaxed throughout: the
+    /// One more than the job's number in the pool's queue, once it has one. Relaxed throughout: the
     /// timer queue's lock orders it.
     entry: AtomicU64,
 }
@@ -359,47 +356,42 @@ impl TimerOwner {
     }
 
     fn set_entry(&self, entry: EntryId) {
-        self.entry.store(entry.position() + 1, Relaxed);
+        self.entry.store(entry.number() + 1, Relaxed);
     }
 
     /// Claims the job wherever it waits, and leaves it counted as queued. The caller counts as busy.
-    fn claim(&self, held: HeldJobs<'_>, task: &TaskRef, number: EntryId) -> Option<TaskEntry> {
+    fn claim(&self, held: HeldJobs<'_>, number: EntryId) -> Option<TaskEntry> {
         let timer = self.queue.remove(held, self.id(number));
-        self.claim_from(held, timer, || task.claim())
+        self.claim_from(held, timer, |entry| held.remove(entry))
     }
 
     /// As `claim`, and adds the job to the number that `shutdown_now` returns.
-    fn claim_discarded(
-        &self,
-        held: HeldJobs<'_>,
-        task: &TaskRef,
-        number: EntryId,
-    ) -> Option<TaskEntry> {
+    fn claim_discarded(&self, held: HeldJobs<'_>, number: EntryId) -> Option<TaskEntry> {
         let timer = self.queue.remove_discarded(held, self.id(number));
-        self.claim_from(held, timer, || held.count_discard(|| task.claim()))
+        self.claim_from(held, timer, |entry| {
+            held.count_discard(|| held.remove(entry))
+        })
     }
 
     fn id(&self, number: EntryId) -> TimerId {
-        let (due, number) = (self.due, number.position());
+        let (due, number) = (self.due, number.number());
         TimerId { due, number }
     }
 
-    /// Takes the job from its `timer`, or else from the pool's queue by `claim`.
+    /// Takes the job from its `timer`, or else from the pool's queue by `remove`.
     fn claim_from(
         &self,
         held: HeldJobs<'_>,
         timer: Option<Timer>,
-        claim: impl FnOnce() -> Option<TaskEntry>,
+        remove: impl FnOnce(EntryId) -> Option<Job>,
     ) -> Option<TaskEntry> {
         if let Some(Timer::Job(job, _)) = timer {
             held.note_waiting();
             return Some(job);
         }
         // A job that is in neither place belongs to whoever has just removed it.
-        let position = self.entry.load(Relaxed).checked_sub(1)?;
-        let job = claim()?;
-        held.remove(EntryId::at(position));
-        Some(job)
+        let entry = EntryId::new(self.entry.load(Relaxed).checked_sub(1)?);
+        Some(remove(entry)?.into_inner::<Due>().0)
     }
 
     fn with_pool<R>(
@@ -421,10 +413,7 @@ impl TaskOwner for TimerOwner {
 
     fn cancel(&self, task: &TaskRef, number: Option<EntryId>) -> bool {
         let job = self.with_pool(task, number, |held, number| {
-            held.while_busy(|| {
-                self.claim(held, task, number)
-                    .inspect(|_| held.note_withdrawn())
-            })
+            held.while_busy(|| self.claim(held, number).inspect(|_| held.note_withdrawn()))
         });
         job.flatten().map(TaskEntry::cancel).is_some()
     }
@@ -432,7 +421,7 @@ impl TaskOwner for TimerOwner {
     fn help(&self, task: &TaskRef, number: Option<EntryId>) {
         self.with_pool(task, number, |held, number| {
             if held.is_discarder() {
-                if let Some(job) = self.claim_discarded(held, task, number) {
+                if let Some(job) = self.claim_discarded(held, number) {
                     held.note_withdrawn();
                     job.abort(JobError(JobFault::Discarded));
                 }
@@ -441,7 +430,7 @@ impl TaskOwner for TimerOwner {
             held.help(|| {
                 task.wait_until(self.queue.deadline(self.due), || false);
                 if !task.is_finished() && !held.is_discarding() {
-                    if let Some(job) = self.claim(held, task, number) {
+                    if let Some(job) = self.claim(held, number) {
                         held.start(|| _ = job.run());
                     }
                 }

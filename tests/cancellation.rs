@@ -387,8 +387,7 @@ fn a_cancelled_scope_ends_its_maps_early() {
 }
 
 #[test]
-fn a_job_that_a_scoped_map_runs_without_queueing_it_sees_the_scopes_cancel() {
-    /// A worker stops queueing a map's jobs after 1,024 items, if 1,024 other jobs wait.
+fn a_job_that_a_scoped_map_runs_behind_a_backlog_sees_the_scopes_cancel() {
     const MANY: usize = 1100;
 
     /// For the only worker. Returns the flag that the last job saw before and after its cancel.
@@ -399,7 +398,7 @@ fn a_job_that_a_scoped_map_runs_without_queueing_it_sees_the_scopes_cancel() {
         let items = (1..).inspect(move |_| counted.bump());
         let map = s.map(items, move |n: usize| {
             (n == MANY).then(|| {
-                assert_eq!(pulled.get(), n, "the map is still queueing ahead");
+                assert_eq!(pulled.get(), n + 3, "the map has stopped reading ahead");
                 let before = is_cancelled();
                 s.cancel();
                 (before, is_cancelled())
@@ -737,6 +736,25 @@ fn a_job_error_becomes_an_io_error_that_is_not_retried() {
         assert_eq!(error.kind(), io::ErrorKind::Other);
         assert_eq!(error.to_string(), "the job was cancelled");
         assert!(error.downcast::<JobError>().unwrap().is_cancelled());
+        gate.open();
+    });
+}
+
+/// A cancel that went through the queue would take minutes.
+#[test]
+fn scopes_fail_behind_a_long_queue_without_going_through_it() {
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(1).build();
+        let gate = occupy(&pool, 1);
+        pool.execute_batch((0..1_000_000).map(|_| || ()));
+        for _ in 0..20_000 {
+            let failed = pool.try_scope(|s| {
+                s.spawn(|| unreachable!());
+                Err::<(), _>("no")
+            });
+            assert_eq!(failed, Err("no"));
+        }
+        assert_eq!(pool.shutdown_now(), 1_000_000);
         gate.open();
     });
 }

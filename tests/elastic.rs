@@ -334,3 +334,23 @@ fn a_pool_back_at_its_minimum_sets_no_timer() {
         });
     });
 }
+
+#[test]
+fn cancelled_jobs_do_not_count_towards_the_threshold() {
+    on_both_engines(|builder| {
+        let pool = builder
+            .min_threads(1)
+            .num_threads(10)
+            .grow_threshold(100)
+            .build();
+        let gate = occupy(&pool, 1);
+        pool.execute(|| ());
+        assert!((0..2000).all(|_| pool.submit(|| ()).cancel()));
+        (1..100).for_each(|_| pool.execute(gate.job()));
+        assert_eq!(pool.stats().threads, 1);
+
+        pool.execute(gate.job());
+        gate.wait_for_arrivals(2);
+        gate.open();
+    });
+}

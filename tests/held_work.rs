@@ -85,17 +85,14 @@ fn an_elastic_pool_grows_when_one_key_fills_its_queue() {
 }
 
 #[test]
-fn a_bounded_pool_bounds_the_entries_of_cancelled_keys() {
+fn cancelled_keys_take_no_room() {
     on_both_engines(|builder| {
         let pool = builder.num_threads(1).queue_capacity(4).build();
         let gate = occupy(&pool, 1);
         pool.execute(|| ());
         let keyed = pool.keyed();
         let submit_and_cancel = |_: &u32| keyed.try_submit(0, || ()).is_ok_and(|job| job.cancel());
-        assert_eq!(
-            (0..100_000).take_while(submit_and_cancel).count(),
-            65_536 + 3
-        );
+        assert_eq!((0..100_000).take_while(submit_and_cancel).count(), 100_000);
 
         gate.open();
         pool.join();

@@ -267,13 +267,13 @@ fn a_job_that_its_waiter_runs_gives_its_room_back_as_it_starts() {
 }
 
 #[test]
-fn entries_stuck_behind_a_live_job_take_room_only_past_65_536() {
+fn jobs_that_are_cancelled_behind_a_live_one_take_no_room() {
     on_both_engines(|builder| {
         let pool = builder.num_threads(1).queue_capacity(3).build();
         let gate = occupy(&pool, 1);
         pool.execute(|| {});
-        let cancels = (0..).map_while(|_| pool.try_submit(|| {}).ok());
-        assert_eq!(cancels.filter(|handle| handle.cancel()).count(), 65_536 + 2);
+        let cancels = (0..100_000).map_while(|_| pool.try_submit(|| {}).ok());
+        assert_eq!(cancels.filter(|handle| handle.cancel()).count(), 100_000);
         assert_eq!(pool.queued_count(), 1);
         gate.open();
         pool.join();
@@ -340,5 +340,19 @@ fn a_waker_that_a_cancel_calls_may_drop_the_pool() {
         assert!(handle.cancel());
         gate.open();
         assert!(block_on(waiting).unwrap_err().is_closed());
+    });
+}
+
+#[test]
+fn jobs_that_their_waiter_runs_behind_a_live_one_take_no_room() {
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(1).queue_capacity(1000).build();
+        let own = pool.clone();
+        let accepted = pool.submit(move || {
+            own.execute(|| ());
+            (0..70_000).for_each(|n| assert_eq!(own.submit(move || n).join().unwrap(), n));
+            (0..2000).filter(|_| own.try_execute(|| ()).is_ok()).count()
+        });
+        assert_eq!(accepted.join().unwrap(), 999);
     });
 }

@@ -18,8 +18,9 @@ use crate::sync::{UNDER_LOOM, lazy, local};
 /// The most chunks kept while some pool is busy: 32 MiB.
 const SPARE_IN_USE: usize = 8192;
 
-/// The chunks that are not worth a timer to give back: 512 KiB.
-const SPARE_AT_REST: usize = 128;
+/// The chunks that are not worth a timer to give back: 192 KiB. With the queues' spare segments and
+/// the epoch collector's records, that is under the 512 KiB that an idle process may keep.
+const SPARE_AT_REST: usize = 48;
 
 /// How many takers can put their lists back at once. Any more free theirs.
 const LANES: usize = if UNDER_LOOM { 1 } else { 16 };

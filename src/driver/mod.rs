@@ -280,7 +280,7 @@ impl Driver {
             entry.has_ended = true;
             let id = entry.id.take();
             drop(entry);
-            id.into_iter().for_each(|id| self.held().remove(id));
+            drop(id.and_then(|id| self.held().remove(id)));
         }
     }
 }

@@ -2,17 +2,17 @@
 
 use std::cell::RefCell;
 use std::iter;
-use std::time::Instant;
+use std::ops::RangeInclusive;
 
 use super::fairness::Fairness;
-use super::spin::{HeadSample, Spinner};
-use super::{Origin, Route, TRIM_DELAY};
+use super::spin::Spinner;
+use super::{EntryId, Popped, TRIM_DELAY, Tail};
 use crate::chunk;
 use crate::deadline::Deadline;
 use crate::job::Job;
 use crate::park::{Parker, Parking};
 use crate::priority::{ByPriority, Priority};
-use crate::queue::{Cursor, PopMode, Queue, SEGMENT_LEN};
+use crate::queue::{Cursor, Queue, SEGMENT_LEN, Ticket};
 use crate::sync::{UNDER_LOOM, local};
 
 /// With this many jobs waiting and a worker asleep, whoever should wake it may be suspended.
@@ -59,16 +59,10 @@ impl Engine {
         }
     }
 
-    /// The queues are published by a `SeqCst` read-modify-write. So a worker that fences and then
+    /// The queues are published by a `SeqCst` read-modify-write. So a thread that fences and then
     /// finds none has not missed a job that it should have seen.
     pub(super) fn enable_priorities(&self) {
-        self.queues.enable(|| {
-            let queue = Queue::new();
-            if self.is_closed() {
-                queue.close();
-            }
-            queue
-        });
+        self.queues.enable(Queue::new);
     }
 
     pub(super) fn consumer(&self, worker: usize) -> Consumer<'_> {
@@ -77,33 +71,45 @@ impl Engine {
             heads: Heads {
                 queues: &self.queues,
                 cursors: Cursors::new(),
-                fairness: Fairness::default(),
             },
+            fairness: Fairness::default(),
+            last_priority: Priority::Normal,
             parker: self.parking.parker(worker),
             spinner: Spinner::new(),
         }
     }
 
-    pub(super) fn push(&self, job: &mut Option<Job>, route: Route, origin: Origin) -> Option<u64> {
-        let queue = self.queues.get(route.priority);
-        let position = with_producer(
-            route.priority,
+    #[inline]
+    pub(super) fn push(
+        &self,
+        job: &mut Option<Job>,
+        priority: Priority,
+        is_open: impl Fn() -> bool,
+    ) -> Option<EntryId> {
+        let queue = self.queues.get(priority);
+        with_producer(
+            priority,
             #[inline(always)]
-            |cursor| queue.push_tagged(cursor, job, origin, route.tag),
-        )?;
-        let idle = self.parking.notify();
-        if idle.has_sleepers() && self.is_check_due(position) {
-            self.wake_if_overdue();
-        }
-        Some(position)
+            |cursor| {
+                let entry = queue.push(cursor, job, &is_open)?;
+                let idle = self.parking.notify(|| cursor.is_awaited(entry));
+                if idle.has_sleepers() && self.is_check_due(entry) {
+                    self.wake_if_overdue();
+                }
+                Some(entry)
+            },
+        )
     }
 
-    pub(super) fn push_many(&self, jobs: &mut [Option<Job>], priority: Priority) -> usize {
+    pub(super) fn push_many(
+        &self,
+        jobs: &mut [Option<Job>],
+        priority: Priority,
+        is_open: impl Fn() -> bool,
+    ) -> usize {
         let queue = self.queues.get(priority);
-        let pushed = with_producer(priority, |cursor| {
-            queue.push_many(cursor, jobs, Origin::External)
-        });
-        if pushed > 0 && self.parking.notify().has_sleepers() {
+        let pushed = with_producer(priority, |cursor| queue.push_many(cursor, jobs, &is_open));
+        if pushed > 0 && self.parking.notify(|| false).has_sleepers() {
             self.wake_if_overdue();
         }
         pushed
@@ -113,60 +119,59 @@ impl Engine {
         self.parking.force_wake();
     }
 
-    /// Each queue counts its own positions, so with three of them each checks more often.
+    /// Each queue counts its own entries, so with three of them each checks more often.
     #[inline]
-    fn is_check_due(&self, position: u64) -> bool {
-        position % CHECK_INTERVAL.div_ceil(4) == 0
-            && (position % CHECK_INTERVAL == 0 || self.queues.is_enabled())
+    fn is_check_due(&self, entry: EntryId) -> bool {
+        entry.number() % CHECK_INTERVAL.div_ceil(4) == 0
+            && (entry.number() % CHECK_INTERVAL == 0 || self.queues.is_enabled())
     }
 
     #[cold]
     fn wake_if_overdue(&self) {
-        if self.backlog() >= OVERDUE_BACKLOG {
+        if self.count_waiting(OVERDUE_BACKLOG) >= OVERDUE_BACKLOG {
             self.parking.force_wake();
         }
     }
 
+    pub(super) fn flush(&self) {
+        // `Normal` comes first, since its fence is what shows whether there are others.
+        self.queues.normal().flush();
+        self.queues.others().for_each(Queue::flush);
+    }
+
+    #[inline]
+    pub(super) fn remove(&self, priority: Priority, entry: EntryId) -> Option<Job> {
+        with_producer(priority, |cursor| {
+            self.queues.get(priority).remove(cursor, entry)
+        })
+    }
+
+    pub(super) fn may_have_any(
+        &self,
+        priority: Priority,
+        entries: RangeInclusive<EntryId>,
+    ) -> bool {
+        self.queues.get(priority).has_segment_of(*entries.start())
+    }
+
     pub(super) fn take_each(&self, mut take: impl FnMut(Job, Priority)) {
         for (priority, queue) in self.queues.iter() {
-            pop_all(queue, PopMode::Thorough).for_each(|job| take(job, priority));
+            let mut cursor = Cursor::new();
+            iter::from_fn(|| queue.pop(&mut cursor)).for_each(|job| take(job, priority));
         }
-    }
-
-    pub(super) fn mark_stale(&self, priority: Priority, position: u64) {
-        self.queues.get(priority).mark_stale(position);
-    }
-
-    pub(super) fn take_stale(&self, priority: Priority, take: impl FnMut(Job)) {
-        pop_all(self.queues.get(priority), PopMode::StaleOnly).for_each(take);
-    }
-
-    pub(super) fn remove_tagged(&self, route: Route) -> Vec<Job> {
-        self.queues.get(route.priority).remove_tagged(route.tag)
-    }
-
-    /// `Normal` comes last, so every queue refuses once `is_closed` is true.
-    pub(super) fn close(&self) {
-        self.queues.values().for_each(Queue::close);
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.queues.normal().tail().is_closed
     }
 
     pub(super) fn wake_all(&self) {
         self.parking.wake_all();
+        self.queues.values().for_each(Queue::recall_tickets);
     }
 
-    pub(super) fn head(&self) -> u64 {
-        self.queues.values().map(Queue::head).sum()
-    }
-
-    pub(super) fn tail(&self) -> u64 {
-        self.queues
-            .values()
-            .map(|queue| queue.tail().position)
-            .sum()
+    pub(super) fn tail(&self) -> Tail {
+        let tails = self.queues.values().map(Queue::tail);
+        tails.fold(Tail::default(), |sum, tail| Tail {
+            claimed: sum.claimed + tail.claimed,
+            pushed: sum.pushed + tail.pushed,
+        })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -180,22 +185,24 @@ impl Engine {
         })
     }
 
-    pub(super) fn backlog(&self) -> u64 {
-        self.queues.values().map(Queue::backlog).sum()
+    pub(super) fn span(&self) -> u64 {
+        self.queues.values().map(Queue::span).sum()
     }
 
-    pub(super) fn pushed(&self) -> u64 {
-        self.queues.values().map(Queue::pushed).sum()
+    pub(super) fn has_more_than(&self, entries: u64) -> bool {
+        self.span() > entries && self.count_waiting(entries + 1) > entries
+    }
+
+    fn count_waiting(&self, limit: u64) -> u64 {
+        self.queues
+            .values()
+            .map(|queue| queue.count_waiting(limit))
+            .sum()
     }
 
     fn trim(&self) {
         self.queues.values().for_each(Queue::trim);
     }
-}
-
-fn pop_all(queue: &Queue<Job>, mode: PopMode) -> impl Iterator<Item = Job> {
-    let mut cursor = Cursor::new();
-    iter::from_fn(move || queue.pop(&mut cursor, mode))
 }
 
 #[inline]
@@ -210,36 +217,20 @@ fn with_producer<R>(priority: Priority, mut push: impl FnMut(&mut Cursor<Job>) -
 struct Heads<'a> {
     queues: &'a ByPriority<Queue<Job>>,
     cursors: Cursors,
-    fairness: Fairness,
 }
 
 impl Heads<'_> {
-    #[inline]
-    fn pop(&mut self, job: &mut Option<Job>, mode: PopMode) -> Option<Priority> {
-        if self.queues.is_enabled() {
-            return self.pop_by_priority(job, mode);
-        }
-        let cursor = self.cursors.of(Priority::Normal);
-        (self.queues.normal().pop_into(cursor, job, mode)).then_some(Priority::Normal)
+    #[inline(always)]
+    fn draw_ticket(&mut self, priority: Priority) -> Option<Ticket<'_, Job>> {
+        (self.queues.get(priority)).draw_ticket(self.cursors.of(priority))
     }
 
-    #[inline(never)]
-    fn pop_by_priority(&mut self, job: &mut Option<Job>, mode: PopMode) -> Option<Priority> {
-        let (queues, cursors) = (self.queues, &mut self.cursors);
-        let has_any = |(priority, queue): (_, &Queue<_>)| queue.is_ready(cursors.of(priority));
-        if mode == PopMode::Quick && !queues.iter().any(has_any) {
-            return None;
-        }
-        // While the other queues have jobs, this worker never waits. So only a thorough pop gets it
-        // past a slot whose producer is suspended.
-        let taken = self.fairness.order().find(|&priority| {
-            (queues.get(priority)).pop_into(cursors.of(priority), job, PopMode::Thorough)
-        })?;
-        self.fairness.note_taken(taken, |priority| {
-            let (queue, cursor) = (queues.get(priority), cursors.of(priority));
-            queue.is_ready(cursor) || !queue.is_empty(cursor)
-        });
-        Some(taken)
+    #[inline]
+    fn has_entry(&mut self, priority: Priority) -> bool {
+        !self
+            .queues
+            .get(priority)
+            .is_empty(self.cursors.of(priority))
     }
 
     #[inline]
@@ -255,22 +246,82 @@ impl Heads<'_> {
 pub(crate) struct Consumer<'a> {
     engine: &'a Engine,
     heads: Heads<'a>,
+    fairness: Fairness,
+    /// The queue in which this worker waits, if it has a choice.
+    last_priority: Priority,
     parker: Parker<'a>,
     spinner: Spinner,
 }
 
 impl Consumer<'_> {
     #[inline]
-    pub(super) fn pop(&mut self, job: &mut Option<Job>) -> Option<Priority> {
-        // A worker that gives up goes on to `wait`, which cannot sleep until the queue is empty.
-        let mode = match self.parker.is_searching() {
-            true => PopMode::Thorough,
-            false => PopMode::Quick,
+    pub(super) fn pop(&mut self, job: &mut Option<Job>, while_spinning: impl FnMut()) -> Popped {
+        let popped = match self.engine.queues.is_enabled() {
+            false => self.pop_from(Priority::Normal, job, while_spinning),
+            true => self.pop_by_priority(job, while_spinning),
         };
-        let priority = self.heads.pop(job, mode)?;
-        self.spinner.note_job();
-        self.stop_searching();
-        Some(priority)
+        if let Popped::Job(_) = popped {
+            self.spinner.note_job();
+            self.stop_searching();
+        }
+        popped
+    }
+
+    #[inline(never)]
+    fn pop_by_priority(&mut self, job: &mut Option<Job>, while_spinning: impl FnMut()) -> Popped {
+        let first = self
+            .fairness
+            .order()
+            .find(|&priority| self.heads.has_entry(priority));
+        // The searcher watches every queue, so it holds no ticket. Each other worker waits where it last
+        // had a job, which spreads them over the queues as the jobs are spread.
+        if first.is_none() && self.parker.try_search() {
+            return self.search(while_spinning);
+        }
+        let popped = self.pop_from(first.unwrap_or(self.last_priority), job, while_spinning);
+        if let Popped::Job(taken) = popped {
+            self.last_priority = taken;
+            (self.fairness).note_taken(taken, |priority| self.heads.has_entry(priority));
+        }
+        popped
+    }
+
+    #[inline(always)]
+    fn pop_from(
+        &mut self,
+        priority: Priority,
+        job: &mut Option<Job>,
+        while_spinning: impl FnMut(),
+    ) -> Popped {
+        let Some(ticket) = self.heads.draw_ticket(priority) else {
+            return self.search(while_spinning);
+        };
+        let has_waited_enough = ticket.is_ready()
+            || wait_at(
+                &ticket,
+                self.engine,
+                &mut self.parker,
+                &mut self.spinner,
+                while_spinning,
+            );
+        match ticket.redeem(job) {
+            true => Popped::Job(priority),
+            false if has_waited_enough => Popped::Retry,
+            false => Popped::Empty,
+        }
+    }
+
+    /// Spins without a ticket.
+    #[inline(never)]
+    fn search(&mut self, while_spinning: impl FnMut()) -> Popped {
+        let is_searcher = self.parker.try_search();
+        match self
+            .spinner
+            .pause_until(is_searcher, || self.heads.is_ready(), while_spinning)
+        {
+            true => Popped::Retry,
+            false => Popped::Empty,
+        }
     }
 
     #[inline]
@@ -278,23 +329,15 @@ impl Consumer<'_> {
         self.parker.stop_searching(|| !self.heads.is_empty());
     }
 
-    fn spin(&mut self, is_searcher: bool) -> bool {
-        let now = HeadSample {
-            time: Instant::now(),
-            head: self.engine.head(),
-        };
-        let (is_ready, tail) = (|| self.heads.is_ready(), || self.engine.tail());
-        self.spinner.spin_until(now, is_searcher, is_ready, tail)
-    }
-
     pub(super) fn wait(&mut self, deadline: Deadline, interrupted: impl Fn() -> bool) {
-        // A worker that spins beside the searcher counts as working, so nobody relies on it.
-        let is_searcher = self.parker.try_search();
-        if !UNDER_LOOM && self.spin(is_searcher) {
+        let engine = self.engine;
+        if self.parker.try_search()
+            && (self.spinner).yield_until(|| self.heads.is_ready(), || engine.tail().pushed)
+        {
             return;
         }
 
-        let trim_at = match self.engine.queues.values().any(Queue::is_worth_trimming) {
+        let trim_at = match engine.queues.values().any(Queue::is_worth_trimming) {
             true => Deadline::after(TRIM_DELAY),
             false => Deadline::NEVER,
         };
@@ -306,10 +349,18 @@ impl Consumer<'_> {
             stay_awake
         });
 
-        if self.parker.sees_sleepers() && self.engine.backlog() >= OVERDUE_BACKLOG {
-            self.parker.force_wake_another();
-        } else if trim_at.has_passed() && self.step_aside() {
-            self.engine.trim();
+        let is_needed = self.spinner.note_woken();
+        if self.parker.sees_sleepers() {
+            let waiting = engine.count_waiting(OVERDUE_BACKLOG);
+            if is_needed {
+                self.parker.wake_others(waiting);
+            }
+            if waiting >= OVERDUE_BACKLOG {
+                engine.force_wake();
+            }
+        }
+        if trim_at.has_passed() && self.step_aside() {
+            engine.trim();
         }
     }
 
@@ -320,6 +371,25 @@ impl Consumer<'_> {
         }
         is_empty
     }
+}
+
+/// Spins at the ticket's slot. Returns whether there is more to do than sleep.
+#[inline(never)]
+fn wait_at(
+    ticket: &Ticket<'_, Job>,
+    engine: &Engine,
+    parker: &mut Parker<'_>,
+    spinner: &mut Spinner,
+    while_spinning: impl FnMut(),
+) -> bool {
+    // With one queue, the searcher's own slot is filled before any that it might have to look at.
+    let is_searcher = parker.try_search();
+    let must_search = |parker: &mut Parker<'_>| engine.queues.is_enabled() && parker.try_search();
+    spinner.pause_until(
+        is_searcher,
+        || ticket.is_ready() || must_search(parker),
+        while_spinning,
+    )
 }
 
 impl Drop for Consumer<'_> {

@@ -1,53 +1,31 @@
 //! The two ways to carry jobs to workers, behind one interface.
 //!
-//! An engine has a queue for each priority. Its head, tail and counts are the sums over those queues.
+//! An engine has a queue for each priority. Its tail and its counts are the sums over those queues.
 
 mod fairness;
 mod lock_free;
 mod mutex;
 mod spin;
 
-use std::num::NonZero;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::config::Backend;
 use crate::deadline::Deadline;
 use crate::job::Job;
 use crate::priority::Priority;
-pub(crate) use crate::queue::{Origin, Tag};
+pub(crate) use crate::queue::{EntryId, Tail};
 
 /// How long a worker sleeps before it takes a burst to be over and gives its memory back.
 pub(crate) const TRIM_DELAY: Duration = Duration::from_millis(10);
 
-/// Where a job's entry is in its queue.
-#[derive(Clone, Copy)]
-pub(crate) struct EntryId(NonZero<u64>);
-
-impl EntryId {
-    /// Counted from 1, so that an `Option<EntryId>` fits in one register.
-    #[inline]
-    pub(crate) fn at(position: u64) -> Self {
-        Self(NonZero::<u64>::MIN.saturating_add(position))
-    }
-
-    pub(crate) fn position(self) -> u64 {
-        self.0.get() - 1
-    }
-}
-
-/// Where an entry goes, and what it can be found by.
-#[derive(Clone, Copy)]
-pub(crate) struct Route {
-    pub(crate) priority: Priority,
-    pub(crate) tag: Tag,
-}
-
-impl From<Priority> for Route {
-    #[inline]
-    fn from(priority: Priority) -> Self {
-        let tag = Tag::NONE;
-        Self { priority, tag }
-    }
+/// What came of a worker's attempt to take a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Popped {
+    Job(Priority),
+    /// Nothing, but another attempt is worth while.
+    Retry,
+    Empty,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a box would slow every submit")]
@@ -79,7 +57,7 @@ impl Engine {
         }
     }
 
-    /// Lets jobs be pushed at any priority. It must not overlap a call of `close`.
+    /// Lets jobs be pushed at any priority.
     pub(crate) fn enable_priorities(&self) {
         dispatch!(self.enable_priorities());
     }
@@ -92,22 +70,48 @@ impl Engine {
         }
     }
 
-    /// Queues the job and sees that a worker comes for it. If the queue is closed to this `origin`,
-    /// the job stays with the caller.
+    /// Queues the job and sees that a worker comes for it. Unless the pool `is_open`, the job stays with
+    /// the caller. That must be a `SeqCst` load, and must not block.
     #[inline]
     pub(crate) fn push(
         &self,
         job: &mut Option<Job>,
-        route: Route,
-        origin: Origin,
+        priority: Priority,
+        is_open: impl Fn() -> bool,
     ) -> Option<EntryId> {
-        dispatch!(self.push(job, route, origin)).map(EntryId::at)
+        dispatch!(self.push(job, priority, is_open))
     }
 
-    /// Queues some of the first jobs, from outside, and returns how many. If that is none, the
-    /// caller falls back on `push`.
-    pub(crate) fn push_many(&self, jobs: &mut [Option<Job>], priority: Priority) -> usize {
-        dispatch!(self.push_many(jobs, priority))
+    /// Queues some of the first jobs, and returns how many. If that is not all of them, the caller must
+    /// go on to push another.
+    pub(crate) fn push_many(
+        &self,
+        jobs: &mut [Option<Job>],
+        priority: Priority,
+        is_open: impl Fn() -> bool,
+    ) -> usize {
+        dispatch!(self.push_many(jobs, priority, is_open))
+    }
+
+    /// For a thread that has just changed what `is_open` says. From now on each push either shows in
+    /// the queue, or sees the change.
+    pub(crate) fn flush(&self) {
+        dispatch!(self.flush());
+    }
+
+    /// Takes a job out, unless a worker or another remover has been quicker.
+    #[inline]
+    pub(crate) fn remove(&self, priority: Priority, entry: EntryId) -> Option<Job> {
+        dispatch!(self.remove(priority, entry))
+    }
+
+    /// False if none of these can be removed any more. They must lie in one segment.
+    pub(crate) fn may_have_any(
+        &self,
+        priority: Priority,
+        entries: RangeInclusive<EntryId>,
+    ) -> bool {
+        dispatch!(self.may_have_any(priority, entries))
     }
 
     /// Gives each job to `take` in turn, until every queue has been empty.
@@ -115,79 +119,47 @@ impl Engine {
         dispatch!(self.take_each(take));
     }
 
-    /// Lets `take_stale` remove the entry, if it is near the head.
-    pub(crate) fn mark_stale(&self, priority: Priority, entry: EntryId) {
-        dispatch!(self.mark_stale(priority, entry.position()));
-    }
-
-    /// Gives `take` the marked entries that are first in the queue.
-    pub(crate) fn take_stale(&self, priority: Priority, take: impl FnMut(Job)) {
-        dispatch!(self.take_stale(priority, take));
-    }
-
-    /// Takes every job that was pushed by this route, which must have a tag. Each leaves a gap, which
-    /// counts as a marked entry.
-    pub(crate) fn remove_tagged(&self, route: Route) -> Vec<Job> {
-        dispatch!(self.remove_tagged(route))
-    }
-
     /// Wakes a worker, even if another should already be on its way.
     pub(crate) fn force_wake(&self) {
         dispatch!(self.force_wake());
     }
 
-    /// Refuses all later jobs from outside.
-    pub(crate) fn close(&self) {
-        dispatch!(self.close());
-    }
-
-    /// Makes every waiting worker ask again whether it is `interrupted`.
+    /// Makes every idle worker return from `pop` or `wait` before it takes a job that is pushed later.
     pub(crate) fn wake_all(&self) {
         dispatch!(self.wake_all());
     }
 
-    /// The position up to which the queue has been emptied. Whatever the workers did before they
-    /// took those jobs is visible to the caller.
-    pub(crate) fn head(&self) -> u64 {
-        dispatch!(self.head())
-    }
-
-    /// The position up to which the queue has been filled.
-    pub(crate) fn tail(&self) -> u64 {
+    pub(crate) fn tail(&self) -> Tail {
         dispatch!(self.tail())
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
-        dispatch!(self.is_closed())
-    }
-
-    /// Cheaper than `backlog`, but true only of an open queue.
+    /// Cheaper than `has_more_than`. It counts removed entries, and may miss others after a `flush`.
     pub(crate) fn is_empty(&self) -> bool {
         dispatch!(self.is_empty())
     }
 
-    /// Whether an entry waits at a higher priority. Of a closed queue it may say so wrongly.
+    /// As `is_empty`, for the higher priorities.
     pub(crate) fn has_entry_above(&self, priority: Priority) -> bool {
         dispatch!(self.has_entry_above(priority))
     }
 
-    /// How many entries the queue has. Pushes that overlap the call may be missed.
-    pub(crate) fn backlog(&self) -> u64 {
-        dispatch!(self.backlog())
+    /// An upper bound on the entries that wait. Pushes that overlap the call may be missed.
+    pub(crate) fn span(&self) -> u64 {
+        dispatch!(self.span())
     }
 
-    /// How many entries have ever been queued.
-    pub(crate) fn pushed(&self) -> u64 {
-        dispatch!(self.pushed())
+    /// Whether more entries than this wait, with no worker for them yet.
+    pub(crate) fn has_more_than(&self, entries: u64) -> bool {
+        dispatch!(self.has_more_than(entries))
     }
 }
 
 impl Consumer<'_> {
-    /// Moves a job into the empty `job`, and returns its priority. May miss a job whose submit is under
-    /// way, or any behind it. `wait` does not.
+    /// Moves a job into the empty `job`. If there is none, it may spin for one, and then calls
+    /// `while_spinning` again and again.
     #[inline]
-    pub(crate) fn pop(&mut self, job: &mut Option<Job>) -> Option<Priority> {
-        dispatch!(self.pop(job))
+    pub(crate) fn pop(&mut self, job: &mut Option<Job>, while_spinning: impl FnMut()) -> Popped {
+        dispatch!(self.pop(job, while_spinning))
     }
 
     /// For a worker that has woken and has a chore. Returns false if there is a job, and otherwise

@@ -1,83 +1,40 @@
-//! The classic engine: one `Mutex` round a `VecDeque` for each priority, one `Condvar`, and a notification per job.
+//! The classic engine: one `Mutex` round a deque for each priority, one `Condvar`, and a notification per job.
 
-use std::collections::{BTreeSet, VecDeque};
 use std::iter;
+use std::ops::RangeInclusive;
 
 use super::fairness::Fairness;
-use super::{Origin, Route, TRIM_DELAY, Tag};
+use super::{EntryId, Popped, TRIM_DELAY, Tail};
 use crate::deadline::Deadline;
 use crate::job::Job;
 use crate::priority::Priority;
-use crate::queue::STALE_WINDOW;
+use crate::sparse_deque::SparseDeque;
 use crate::sync::{Condvar, Mutex};
-
-/// The room that is not worth a timer to give back: 512 KiB.
-const CAPACITY_AT_REST: usize = 8192;
-
-/// The job is `None` once it has been removed by its tag.
-type Entry = (Option<Job>, Tag);
-
-#[derive(Default)]
-struct Queue {
-    entries: VecDeque<Entry>,
-    pushed: u64,
-    /// The positions of stale entries. Some may have been passed by workers since.
-    stale: BTreeSet<u64>,
-}
-
-impl Queue {
-    fn head(&self) -> u64 {
-        self.pushed - self.entries.len() as u64
-    }
-
-    fn pop(&mut self) -> Option<Job> {
-        iter::from_fn(|| self.entries.pop_front()).find_map(|(job, _)| job)
-    }
-
-    fn forget_passed_marks(&mut self) {
-        while self.stale.first().is_some_and(|&first| first < self.head()) {
-            self.stale.pop_first();
-        }
-    }
-
-    fn pop_stale(&mut self) -> Option<Job> {
-        while self.entries.front()?.0.is_none() {
-            self.entries.pop_front();
-        }
-        let head = self.head();
-        self.stale.remove(&head).then(|| self.pop())?
-    }
-
-    fn is_worth_trimming(&self) -> bool {
-        self.entries.is_empty() && self.entries.capacity() > CAPACITY_AT_REST
-    }
-}
 
 #[derive(Default)]
 struct State {
-    queues: [Queue; Priority::COUNT],
-    is_closed: bool,
+    queues: [SparseDeque<Job>; Priority::COUNT],
+    pushed: u64,
 }
 
 impl State {
-    fn queue(&mut self, priority: Priority) -> &mut Queue {
+    fn queue(&mut self, priority: Priority) -> &mut SparseDeque<Job> {
         &mut self.queues[priority.index()]
     }
 
-    fn sum(&self, count: impl Fn(&Queue) -> u64) -> u64 {
-        self.queues.iter().map(count).sum()
+    fn push(&mut self, job: &mut Option<Job>, priority: Priority) -> EntryId {
+        let number = self.pushed;
+        self.pushed += 1;
+        (self.queue(priority)).push(number, job.take().expect("nothing to push"));
+        EntryId::new(number)
     }
 
-    fn backlog(&self) -> u64 {
-        self.sum(|queue| queue.entries.len() as u64)
+    fn len(&self) -> u64 {
+        self.queues.iter().map(|queue| queue.len() as u64).sum()
     }
 
     fn trim(&mut self) {
-        for queue in &mut self.queues {
-            if queue.is_worth_trimming() {
-                queue.entries = VecDeque::new();
-            }
-        }
+        self.queues.iter_mut().for_each(SparseDeque::shrink);
     }
 }
 
@@ -94,7 +51,7 @@ impl Engine {
         }
     }
 
-    /// An empty `VecDeque` costs nothing, so all three exist from the start.
+    /// An empty deque costs nothing, so all three exist from the start.
     pub(super) fn enable_priorities(&self) {}
 
     pub(super) fn consumer(&self) -> Consumer<'_> {
@@ -104,29 +61,31 @@ impl Engine {
         }
     }
 
-    pub(super) fn push(&self, job: &mut Option<Job>, route: Route, origin: Origin) -> Option<u64> {
+    pub(super) fn push(
+        &self,
+        job: &mut Option<Job>,
+        priority: Priority,
+        is_open: impl Fn() -> bool,
+    ) -> Option<EntryId> {
         let mut state = self.state.lock();
-        if state.is_closed && origin == Origin::External {
-            return None;
-        }
-        let queue = state.queue(route.priority);
-        queue.entries.push_back((job.take(), route.tag));
-        let position = queue.pushed;
-        queue.pushed += 1;
+        let entry = is_open().then(|| state.push(job, priority))?;
         drop(state);
         self.has_job.notify_one();
-        Some(position)
+        Some(entry)
     }
 
-    pub(super) fn push_many(&self, jobs: &mut [Option<Job>], priority: Priority) -> usize {
+    pub(super) fn push_many(
+        &self,
+        jobs: &mut [Option<Job>],
+        priority: Priority,
+        is_open: impl Fn() -> bool,
+    ) -> usize {
         let mut state = self.state.lock();
-        if state.is_closed {
+        if !is_open() {
             return 0;
         }
-        let queue = state.queue(priority);
-        let entries = jobs.iter_mut().map(|job| (job.take(), Tag::NONE));
-        queue.entries.extend(entries);
-        queue.pushed += jobs.len() as u64;
+        jobs.iter_mut()
+            .for_each(|job| _ = state.push(job, priority));
         drop(state);
         match jobs.len() {
             1 => self.has_job.notify_one(),
@@ -135,8 +94,22 @@ impl Engine {
         jobs.len()
     }
 
-    /// Every push has notified a worker already.
-    pub(super) fn force_wake(&self) {}
+    pub(super) fn flush(&self) {
+        drop(self.state.lock());
+    }
+
+    pub(super) fn remove(&self, priority: Priority, entry: EntryId) -> Option<Job> {
+        self.state.lock().queue(priority).remove(entry.number())
+    }
+
+    pub(super) fn may_have_any(
+        &self,
+        priority: Priority,
+        entries: RangeInclusive<EntryId>,
+    ) -> bool {
+        let numbers = entries.start().number()..=entries.end().number();
+        self.state.lock().queue(priority).has_any(numbers)
+    }
 
     pub(super) fn take_each(&self, mut take: impl FnMut(Job, Priority)) {
         for priority in Priority::HIGHEST_FIRST {
@@ -145,33 +118,8 @@ impl Engine {
         }
     }
 
-    pub(super) fn mark_stale(&self, priority: Priority, position: u64) {
-        let mut state = self.state.lock();
-        let queue = state.queue(priority);
-        queue.forget_passed_marks();
-        if position.wrapping_sub(queue.head()) < STALE_WINDOW {
-            queue.stale.insert(position);
-        }
-    }
-
-    pub(super) fn take_stale(&self, priority: Priority, take: impl FnMut(Job)) {
-        iter::from_fn(|| self.state.lock().queue(priority).pop_stale()).for_each(take);
-    }
-
-    pub(super) fn remove_tagged(&self, route: Route) -> Vec<Job> {
-        let mut state = self.state.lock();
-        let entries = state.queue(route.priority).entries.iter_mut();
-        let tagged = entries.filter(|(_, tag)| *tag == route.tag);
-        tagged.filter_map(|(job, _)| job.take()).collect()
-    }
-
-    pub(super) fn close(&self) {
-        self.state.lock().is_closed = true;
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.state.lock().is_closed
-    }
+    /// Every push has notified a worker already.
+    pub(super) fn force_wake(&self) {}
 
     pub(super) fn wake_all(&self) {
         // A worker holds the lock from asking whether it is interrupted until it waits.
@@ -179,29 +127,27 @@ impl Engine {
         self.has_job.notify_all();
     }
 
-    pub(super) fn head(&self) -> u64 {
-        self.state.lock().sum(Queue::head)
-    }
-
-    pub(super) fn tail(&self) -> u64 {
-        self.pushed()
+    pub(super) fn tail(&self) -> Tail {
+        let pushed = self.state.lock().pushed;
+        let claimed = pushed;
+        Tail { claimed, pushed }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.backlog() == 0
+        self.span() == 0
     }
 
     pub(super) fn has_entry_above(&self, floor: Priority) -> bool {
         let higher = &self.state.lock().queues[floor.index() + 1..];
-        higher.iter().any(|queue| !queue.entries.is_empty())
+        higher.iter().any(|queue| !queue.is_empty())
     }
 
-    pub(super) fn backlog(&self) -> u64 {
-        self.state.lock().backlog()
+    pub(super) fn span(&self) -> u64 {
+        self.state.lock().len()
     }
 
-    pub(super) fn pushed(&self) -> u64 {
-        self.state.lock().sum(|queue| queue.pushed)
+    pub(super) fn has_more_than(&self, entries: u64) -> bool {
+        self.span() > entries
     }
 }
 
@@ -211,15 +157,18 @@ pub(crate) struct Consumer<'a> {
 }
 
 impl Consumer<'_> {
-    pub(super) fn pop(&mut self, job: &mut Option<Job>) -> Option<Priority> {
+    pub(super) fn pop(&mut self, job: &mut Option<Job>, _: impl FnMut()) -> Popped {
         let mut state = self.engine.state.lock();
         let taken = self.fairness.order().find(|&priority| {
             *job = state.queue(priority).pop();
             job.is_some()
-        })?;
-        let waits = |priority| !state.queue(priority).entries.is_empty();
+        });
+        let Some(taken) = taken else {
+            return Popped::Empty;
+        };
+        let waits = |priority| !state.queue(priority).is_empty();
         self.fairness.note_taken(taken, waits);
-        Some(taken)
+        Popped::Job(taken)
     }
 
     pub(super) fn step_aside(&mut self) -> bool {
@@ -228,10 +177,10 @@ impl Consumer<'_> {
 
     pub(super) fn wait(&mut self, deadline: Deadline, interrupted: impl Fn() -> bool) {
         let mut state = self.engine.state.lock();
-        if state.backlog() > 0 || interrupted() || deadline.has_passed() {
+        if state.len() > 0 || interrupted() || deadline.has_passed() {
             return;
         }
-        let trim_at = match state.queues.iter().any(Queue::is_worth_trimming) {
+        let trim_at = match state.queues.iter().any(SparseDeque::is_oversized) {
             true => Deadline::after(TRIM_DELAY),
             false => Deadline::NEVER,
         };

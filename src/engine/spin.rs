@@ -1,17 +1,24 @@
 //! How a worker that has found no job spins before it sleeps.
+//!
+//! It first pauses, with a ticket in hand. In a stream it then yields for a while, without one: a yield
+//! may give the core away for a whole time slice, and the ticket's job would wait all that time.
 
 use std::mem;
 use std::time::{Duration, Instant};
 
 use crate::spin::{self, SPIN, SpinHistory};
-use crate::sync::thread;
+use crate::sync::{UNDER_LOOM, thread};
 
-/// Each spin that finds a job earns credit for a longer one, so that a busy worker does not go to
+/// Each spin that finds a job earns the searcher credit for a longer one, so that it does not go to
 /// sleep because its producer took an interrupt.
 const CREDIT_PER_FIND: Duration = Duration::from_micros(4);
 const MAX_CREDIT: Duration = Duration::from_micros(80);
 
-/// Jobs that leave the queue closer together than this are a *stream*.
+/// Any other worker spins for this many times as long as it has just worked. So as many stay awake as
+/// the jobs can occupy, and one that is hardly needed gets out of the way.
+const SPIN_PER_WORK: u32 = 4;
+
+/// Jobs that come closer together than this are a *stream*.
 const STREAM_GAP: Duration = Duration::from_nanos(500);
 
 /// Each look takes a cache line from a producer. So a worker that has caught up with a stream lets
@@ -26,39 +33,54 @@ const SLOW_YIELD: Duration = Duration::from_micros(500);
 /// about 3% of its time.
 const YIELD_BAN_FACTOR: u32 = 30;
 
-/// Where the queue's head was, and when.
+/// How long a worker remembers that it was not needed: about a time slice.
+const SUPERFLUOUS_FOR: Duration = Duration::from_millis(2);
+
+/// How many jobs had ever been pushed, and when.
 #[derive(Clone, Copy)]
-pub(super) struct HeadSample {
-    pub(super) time: Instant,
-    pub(super) head: u64,
+struct Arrivals {
+    time: Instant,
+    pushed: u64,
 }
 
-impl HeadSample {
-    fn shows_stream_since(self, earlier: Self) -> bool {
-        let gaps = self.head.saturating_sub(earlier.head + 1);
-        (self.time - earlier.time).as_nanos() < STREAM_GAP.as_nanos() * u128::from(gaps)
+impl Arrivals {
+    fn now(pushed: u64) -> Self {
+        let time = Instant::now();
+        Self { time, pushed }
+    }
+
+    fn are_closer_than(self, gap: Duration, earlier: Self) -> bool {
+        let gaps = self.pushed.saturating_sub(earlier.pushed + 1);
+        (self.time - earlier.time).as_nanos() < gap.as_nanos() * u128::from(gaps)
     }
 }
 
 pub(super) struct Spinner {
     /// Of the spins that pause. One that yields keeps nobody waiting, and is judged by its length.
     history: SpinHistory,
-    /// The jobs that this worker has taken since its last wait.
+    /// The jobs that this worker has taken since it last ran out.
     streak: u32,
+    /// When it last stopped spinning or sleeping.
+    resumed_at: Instant,
+    /// When it last ran out after no job, or only tiny ones.
+    superfluous_at: Option<Instant>,
     /// How much longer than `SPIN` the next spin may last.
     credit: Duration,
-    last_wait: Option<HeadSample>,
+    last_arrivals: Arrivals,
     yield_ban_ends: Instant,
 }
 
 impl Spinner {
     pub(super) fn new() -> Self {
+        let last_arrivals = Arrivals::now(0);
         Self {
             history: SpinHistory::new(),
             streak: 0,
+            resumed_at: last_arrivals.time,
+            superfluous_at: None,
             credit: Duration::ZERO,
-            last_wait: None,
-            yield_ban_ends: Instant::now(),
+            last_arrivals,
+            yield_ban_ends: last_arrivals.time,
         }
     }
 
@@ -67,66 +89,101 @@ impl Spinner {
         self.streak = self.streak.saturating_add(1);
     }
 
-    /// Returns whether `has_job` came true in time. `tail` reads the position of the queue's tail.
-    pub(super) fn spin_until(
+    /// For a worker that has slept. Returns whether more workers are likely to help. If it has lately found
+    /// no job, or only tiny ones, they would just get in each other's way, however many jobs wait.
+    pub(super) fn note_woken(&mut self) -> bool {
+        self.resumed_at = Instant::now();
+        (self.superfluous_at).is_none_or(|time| self.resumed_at - time > SUPERFLUOUS_FOR)
+            || UNDER_LOOM
+    }
+
+    /// For a worker that has just run out of jobs. Returns whether `has_job` came true in time, and
+    /// calls `meanwhile` at each pause. Under loom it looks once.
+    pub(super) fn pause_until(
         &mut self,
-        now: HeadSample,
         is_searcher: bool,
-        has_job: impl FnMut() -> bool,
-        tail: impl FnOnce() -> u64,
+        mut has_job: impl FnMut() -> bool,
+        mut meanwhile: impl FnMut(),
     ) -> bool {
-        let streak = mem::take(&mut self.streak);
-        let last_wait = self.last_wait.replace(now);
-        let is_stream = last_wait.is_some_and(|last| now.shows_stream_since(last));
-        // In a stream a sleep would be cut short at once, so it is worth more than one spinner.
-        if !(is_searcher || is_stream && streak > 1) {
-            return false;
+        if UNDER_LOOM {
+            meanwhile();
+            return has_job();
         }
-        let lead = match is_stream {
-            true => MAX_LEAD.min(STREAM_GAP * streak.saturating_sub(1)),
-            false => Duration::ZERO,
+        let (now, streak) = (Instant::now(), mem::take(&mut self.streak));
+        let worked = now - mem::replace(&mut self.resumed_at, now);
+        let gaps = STREAM_GAP * streak.saturating_sub(1);
+        let is_stream = worked < gaps;
+        self.superfluous_at = (is_stream || streak == 0).then_some(now);
+        let lead = if is_stream {
+            gaps.min(MAX_LEAD)
+        } else {
+            Duration::ZERO
         };
-        // A stream's producer may need this very core. A yield can cost a whole time slice, which
-        // only a stream makes up for.
-        let may_yield = is_stream && now.time >= self.yield_ban_ends;
-        let credit = &mut self.credit;
-        let spin_with = |relax: fn()| spin(now.time, lead, credit, relax, has_job);
-        if !may_yield {
-            return self.history.try_spin(|| spin_with(spin::pause));
-        }
-        let has_found = spin_with(thread::yield_now);
-        self.ban_yields_if_wasteful(now, tail);
+        let patience = match is_searcher {
+            true => SPIN + self.credit,
+            false => SPIN.min(worked.saturating_mul(SPIN_PER_WORK)),
+        };
+        let relax = || {
+            meanwhile();
+            spin::pause();
+        };
+        let mut history = self.history;
+        let has_found = history.try_spin(|| self.spin(lead, patience, relax, has_job));
+        self.history = history;
         has_found
     }
 
-    fn ban_yields_if_wasteful(&mut self, start: HeadSample, tail: impl FnOnce() -> u64) {
-        let spun = start.time.elapsed();
-        let arrivals = || u128::from(tail().saturating_sub(start.head));
-        if spun > SLOW_YIELD && arrivals() < spun.as_micros() {
+    /// For a searcher that has paused in vain. A stream's producer may need this very core.
+    pub(super) fn yield_until(
+        &mut self,
+        has_job: impl FnMut() -> bool,
+        pushed: impl Fn() -> u64,
+    ) -> bool {
+        if UNDER_LOOM {
+            return false;
+        }
+        let start = Arrivals::now(pushed());
+        let last = mem::replace(&mut self.last_arrivals, start);
+        // A yield can cost a whole time slice, which only a stream makes up for.
+        if !start.are_closer_than(STREAM_GAP, last) || start.time < self.yield_ban_ends {
+            return false;
+        }
+        self.resumed_at = start.time;
+        let has_found = self.spin(
+            Duration::ZERO,
+            SPIN + self.credit,
+            thread::yield_now,
+            has_job,
+        );
+        let spun = self.resumed_at - start.time;
+        let arrived = || Arrivals::now(pushed()).are_closer_than(Duration::from_micros(1), start);
+        if spun > SLOW_YIELD && !arrived() {
             self.yield_ban_ends = start.time + spun.saturating_mul(YIELD_BAN_FACTOR + 1);
         }
+        has_found
     }
-}
 
-/// Looks for a job from `lead` after `start`, until `SPIN` and the `credit` are used up.
-fn spin(
-    start: Instant,
-    lead: Duration,
-    credit: &mut Duration,
-    relax: fn(),
-    mut has_job: impl FnMut() -> bool,
-) -> bool {
-    let allowed = mem::take(credit);
-    loop {
-        relax();
-        let spun = start.elapsed();
-        let credit_left = allowed.checked_sub(spun.saturating_sub(SPIN));
-        if spun >= lead && has_job() {
-            *credit = MAX_CREDIT.min(credit_left.unwrap_or_default() + CREDIT_PER_FIND);
-            return true;
-        }
-        if credit_left.is_none() {
-            return false;
+    /// Looks for a job from `lead` after `resumed_at`, until its `patience` is used up.
+    fn spin(
+        &mut self,
+        lead: Duration,
+        patience: Duration,
+        mut relax: impl FnMut(),
+        mut has_job: impl FnMut() -> bool,
+    ) -> bool {
+        let (start, credit) = (self.resumed_at, mem::take(&mut self.credit));
+        loop {
+            relax();
+            self.resumed_at = Instant::now();
+            let spun = self.resumed_at - start;
+            if spun >= lead.min(patience) && has_job() {
+                let unspent = credit.saturating_sub(spun.saturating_sub(SPIN));
+                self.credit = MAX_CREDIT.min(unspent + CREDIT_PER_FIND);
+                return true;
+            }
+            if spun > patience {
+                return false;
+            }
         }
     }
 }

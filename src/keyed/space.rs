@@ -142,7 +142,7 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
             Ok(number) => {
                 permit.keep();
                 self.held().grow_if_due();
-                Ok(Some(EntryId::at(number)))
+                Ok(Some(EntryId::new(number)))
             }
             Err(denial) => {
                 drop(permit);
@@ -190,12 +190,8 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
     }
 
     fn push_proxy(self: &Arc<Self>, id: RecordId) -> Result<EntryId, RejectReason> {
-        let space = Some(Arc::clone(self));
-        let pushed = self.held().push(Proxy { space, id });
-        pushed.map_err(|Rejected { mut job, reason }| {
-            job.space = None;
-            reason
-        })
+        let space = Arc::clone(self);
+        (self.held().push(Proxy { space, id })).map_err(|rejected| rejected.reason)
     }
 
     /// For a worker that has popped the record's proxy.
@@ -206,8 +202,7 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
             return self.discard();
         }
         let Some(record) = shard.records.get_mut(&id) else {
-            drop(shard);
-            return self.held().note_dead_entry_removed();
+            return;
         };
         record.proxy = None;
         let job = record.start();
@@ -266,10 +261,7 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
     /// Drops a record that has been removed.
     fn retire(&self, record: Option<Record<K>>) {
         if let Some(Record { key, proxy, .. }) = record {
-            if let Some(proxy) = proxy {
-                self.held().note_entry_dead();
-                self.held().remove(proxy);
-            }
+            drop(proxy.and_then(|proxy| self.held().remove(proxy)));
             self.runtime.reporter().guard(|| drop(key));
         }
     }
@@ -360,21 +352,8 @@ impl<K: Eq + Send + 'static> Holder for KeySpace<K> {
 
 /// A key's entry in the pool's queue.
 struct Proxy<K> {
-    /// `None` once the proxy has been run or refused.
-    space: Option<Arc<KeySpace<K>>>,
+    space: Arc<KeySpace<K>>,
     id: RecordId,
-}
-
-/// A proxy leaves the queue unrun only once its record has gone.
-impl<K> Drop for Proxy<K> {
-    fn drop(&mut self) {
-        if let Some(space) = &self.space {
-            space
-                .runtime
-                .held(HeldKind::Keyed)
-                .note_dead_entry_removed();
-        }
-    }
 }
 
 impl<K: Eq + Send + 'static> Work for Proxy<K> {
@@ -384,9 +363,8 @@ impl<K: Eq + Send + 'static> Work for Proxy<K> {
         Claim::Proxy
     }
 
-    fn run(mut self) -> Completion {
-        let space = self.space.take().expect("a proxy runs once");
-        space.take_turn(self.id);
+    fn run(self) -> Completion {
+        self.space.take_turn(self.id);
         Completion::Recorded
     }
 }
@@ -409,7 +387,7 @@ impl<K> KeyOwner<K> {
 
     fn locate(&self, task: &TaskRef, number: Option<EntryId>) -> Option<(Arc<KeySpace<K>>, u64)> {
         let number = number.filter(|_| !task.is_claimed())?;
-        Some((self.space.upgrade()?, number.position()))
+        Some((self.space.upgrade()?, number.number()))
     }
 }
 

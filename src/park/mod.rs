@@ -1,7 +1,8 @@
 //! Who sleeps, who searches, and whom to wake.
 //!
 //! A worker is *working*, *searching* for work, or *asleep*. A submitter wakes somebody only if a
-//! worker sleeps and none searches, so a busy pool makes no system calls.
+//! worker sleeps, none searches and none has the job's ticket, so a busy pool makes no system calls. A
+//! worker that waits at its own slot, and is not the searcher, counts as working.
 //!
 //! # Why no wake-up is lost
 //!
@@ -15,9 +16,15 @@
 //!   already. A worker always wakes as a searcher, which is the case above.
 //! - **Neither.** Every worker is working, and will see the work before it sleeps.
 //!
+//! # How wakes spread
+//!
+//! That alone would wake one worker after another. So a worker that wakes and finds several jobs first
+//! wakes up to [`FAN_OUT`] more, and so does each of those. They all go through the sleepers in the same
+//! order, and no further than there are jobs, so one job wakes one worker. Nothing relies on this.
+//!
 //! # Why a suspended thread silences nobody
 //!
-//! The first two cases rely on another thread, which may be suspended. When work piles up,
+//! The first two cases above rely on another thread, which may be suspended. When work piles up,
 //! submitters call [`Parking::force_wake`], which relies on nobody, and so does each worker that
 //! wakes and finds such a pile.
 
@@ -31,6 +38,9 @@ use crate::sync::atomic::Ordering::{AcqRel, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicU64, fence};
 use crate::sync::between_seq_cst;
 use sleepers::{SleeperEntry, Sleepers};
+
+/// How many workers each woken worker wakes.
+const FAN_OUT: usize = 4;
 
 /// How many workers search and how many sleep, in one word, so that a submit needs one load.
 #[derive(Clone, Copy)]
@@ -76,13 +86,13 @@ impl Parking {
     }
 
     /// Sees to it that a worker looks for the work which the caller has just published by a
-    /// `SeqCst` read-modify-write.
+    /// `SeqCst` read-modify-write, unless it `is_awaited`: some worker has its ticket already.
     #[inline]
-    pub(crate) fn notify(&self) -> IdleState {
+    pub(crate) fn notify(&self, is_awaited: impl FnOnce() -> bool) -> IdleState {
         between_seq_cst();
         // SeqCst: pairs with the fences in `Parker`, and acquires the sleepers' bits.
         let state = IdleState(self.state.load(SeqCst));
-        if state.has_sleepers() && state.searchers() == 0 {
+        if state.has_sleepers() && state.searchers() == 0 && !is_awaited() {
             self.wake_first();
         }
         state
@@ -123,11 +133,6 @@ pub(crate) struct Parker<'a> {
 }
 
 impl Parker<'_> {
-    #[inline]
-    pub(crate) fn is_searching(&self) -> bool {
-        self.is_searching
-    }
-
     /// Returns whether this worker is now searching. One searcher is enough.
     pub(crate) fn try_search(&mut self) -> bool {
         if !self.is_searching {
@@ -145,8 +150,18 @@ impl Parker<'_> {
         IdleState(self.parking.state.load(Relaxed)).has_sleepers()
     }
 
-    pub(crate) fn force_wake_another(&self) {
-        self.parking.force_wake();
+    /// For a worker that has just woken and found `waiting` jobs, one of which it will take. Wakes some
+    /// workers for the others, counting those that are on their way.
+    pub(crate) fn wake_others(&self, waiting: u64) {
+        let wanted = self
+            .parking
+            .sleepers
+            .iter()
+            .take(waiting.saturating_sub(1) as usize);
+        wanted
+            .filter(|slot| slot.wake())
+            .take(FAN_OUT)
+            .for_each(drop);
     }
 
     /// Goes from searching, if it was, to working. Wakes a successor if there is `more_work`.

@@ -1,48 +1,61 @@
 //! A lock-free FIFO queue: a Michael-Scott list whose nodes are arrays of slots.
 //!
-//! A producer claims the next slot, writes it and publishes it. A consumer takes the first slot.
-//! If that slot is claimed but not published, the consumer waits a moment and then skips it, and
-//! its producer tries again further on. So nobody depends on a thread that has stopped. A new
-//! segment is linked with an item already in it, which cannot be skipped, so some push succeeds at
-//! least once per segment.
+//! Each end draws the index of its next slot by fetch-and-add, which cannot fail. A producer *claims* a
+//! slot and fills it. A consumer draws a [`Ticket`] for a slot, even one that is yet to be claimed, and
+//! may wait there. If it stops waiting it *skips* the slot, and the producer that claims that tries again
+//! further on. So nobody depends on a thread that has stopped. A new segment is linked with an item
+//! already in it, which cannot be skipped, so some push succeeds at least once per segment.
+//!
+//! An item can also be *removed* from its slot, by the [`EntryId`] that its push returned. A segment
+//! whose items have all been removed leaves the list at once, wherever it is.
 //!
 //! # Access rules
 //!
-//! 1. The item in a slot belongs to the producer that claimed the slot until that is published,
-//!    and from then on to the one consumer that moves `taken` past it. A tagged item belongs
-//!    instead to whoever clears its tag.
-//! 2. The list holds a counted reference to each segment. It gives that up only after head and
-//!    tail have passed the segment and every thread that was pinned at the time has unpinned. So a
+//! 1. The item in a slot belongs to the producer that claimed the slot until that is full, and then to
+//!    the one thread that takes it.
+//! 2. The list holds a counted reference to each segment. It gives that up only after the segment has
+//!    left the list and its index, and every thread that was pinned at the time has unpinned. So a
 //!    pinned thread may follow `head`, `tail` and `next`.
 //! 3. A [`Cursor`] holds a counted reference too, a *lease*, so that it pins once per segment and
 //!    not once per item. A leased segment is neither freed nor reused, but its successors may be,
-//!    so a lease never follows `next`. A stale lease shows an exhausted segment, which sends its
-//!    holder back to the list.
+//!    so a lease never follows `next`. A stale lease runs out of slots, which sends its holder back to
+//!    the list.
 //! 4. No item is dropped, and no other foreign code runs, while pinned or holding a claim.
 
 pub(crate) mod epoch;
+mod index;
 mod list;
 mod recycler;
 mod segment;
 mod slot;
 
 use std::iter;
+use std::num::NonZero;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::Range;
 use std::sync::atomic::AtomicU64 as StaticAtomicU64;
 
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Arc, UNDER_LOOM};
+use crossbeam_utils::CachePadded;
+
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::{AtomicU64, fence};
+use crate::sync::{Arc, UNDER_LOOM, spin_loop, thread};
 use list::{List, Pinned};
-use segment::{Segment, SegmentPopError, SegmentPushError};
-pub(crate) use slot::Tag;
+use segment::Segment;
+pub(crate) use segment::Ticket;
 
 pub(crate) const SEGMENT_LEN: usize = if UNDER_LOOM { 2 } else { 256 };
 
-/// Segments are retired in *runs* of this many, because each retirement allocates.
-const RUN_LEN: usize = if UNDER_LOOM { 1 } else { 16 };
+/// Segments go through the epoch in batches of this many, because each batch allocates.
+const BATCH_LEN: usize = if UNDER_LOOM { 1 } else { 4 };
 
-/// How far from the head an item can be marked stale. Reaching it takes a step for each segment.
-pub(crate) const STALE_WINDOW: u64 = 16 * SEGMENT_LEN as u64;
+/// How often a producer looks for the segment that another is making, before it makes one too.
+const SPINS_BEFORE_LINK: usize = 256;
+
+pub(crate) trait Item: Send + 'static {
+    /// Whether [`Queue::remove`] may take it. That costs its consumer a read-modify-write.
+    fn is_removable(&self) -> bool;
+}
 
 /// Unlike an address, never reused while an old lease is around.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,33 +69,35 @@ impl QueueId {
     }
 }
 
-/// Who is pushing.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
-    /// Anyone who is refused once the queue is closed.
-    External,
-    /// A consumer, which may go on pushing after the queue is closed.
-    Internal,
-}
+/// Names one item of one queue. Later items have higher ids, and none is ever reused.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct EntryId(NonZero<u64>);
 
-/// When a pop gives up.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum PopMode {
-    /// At a slot that is not published. A consumer that followed on a producer's heels would fight it
-    /// for every cache line.
-    Quick,
-    /// Only if the queue is empty.
-    Thorough,
-    /// At any item that has not been marked stale.
-    StaleOnly,
-}
+impl EntryId {
+    /// Counted from 1, so that an `Option<EntryId>` fits in one register.
+    #[inline]
+    pub(crate) fn new(number: u64) -> Self {
+        Self(NonZero::<u64>::MIN.saturating_add(number))
+    }
 
-/// The end at which items enter.
-#[derive(Clone, Copy)]
-pub(crate) struct Tail {
-    /// How many slots have ever been claimed. 64 bits never wrap, on any platform.
-    pub(crate) position: u64,
-    pub(crate) is_closed: bool,
+    #[inline]
+    pub(crate) fn number(self) -> u64 {
+        self.0.get() - 1
+    }
+
+    #[inline]
+    fn in_segment(serial: u64, index: usize) -> Self {
+        Self::new(serial * SEGMENT_LEN as u64 + index as u64)
+    }
+
+    fn serial(self) -> u64 {
+        self.number() / SEGMENT_LEN as u64
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        self.number() as usize % SEGMENT_LEN
+    }
 }
 
 /// One thread's position at one end of a queue. It may be used with any queue, one end only.
@@ -98,95 +113,106 @@ impl<T> Cursor<T> {
         self.0 = None;
     }
 
+    /// Whether a consumer has the ticket for the item that this cursor has just pushed.
+    pub(crate) fn is_awaited(&self, entry: EntryId) -> bool {
+        self.0.iter().any(|tail| tail.ticketed() > entry.index())
+    }
+
     #[inline]
     fn segment(&self, queue: QueueId) -> Option<&Segment<T>> {
-        self.0.as_deref().filter(|lease| lease.info.queue == queue)
+        self.0.as_deref().filter(|lease| lease.label.queue == queue)
     }
 }
 
-pub(crate) struct Queue<T: Send + 'static> {
+/// How many slots a queue has ever used. 64 bits never wrap, on any platform.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tail {
+    /// It never falls.
+    pub(crate) claimed: u64,
+    /// Those that got an item, or may yet.
+    pub(crate) pushed: u64,
+}
+
+pub(crate) struct Queue<T: Item> {
     id: QueueId,
     list: List<T>,
-    /// Slots whose producers had to try again. Relaxed throughout: it is only a statistic.
-    skipped: AtomicU64,
+    /// Slots that were claimed and got no item.
+    wasted: CachePadded<AtomicU64>,
 }
 
-impl<T: Send + 'static> Queue<T> {
+impl<T: Item> Queue<T> {
     pub(crate) fn new() -> Self {
-        Self::with_run_len(RUN_LEN)
+        Self::with_batch_len(BATCH_LEN)
     }
 
-    /// A queue that retires its segments `run_len` at a time.
-    pub(crate) fn with_run_len(run_len: usize) -> Self {
+    /// A queue that recycles its segments `batch_len` at a time.
+    pub(crate) fn with_batch_len(batch_len: usize) -> Self {
         epoch::prepare();
         let id = QueueId::new();
         Self {
             id,
-            list: List::new(id, run_len),
-            skipped: AtomicU64::new(0),
+            list: List::new(id, batch_len),
+            wasted: CachePadded::default(),
         }
     }
 
-    /// Moves the item into the queue and returns its position, or leaves it if the queue is closed to
-    /// this `origin`. The item is passed by reference so that it is copied once: moving it down the
-    /// calls and back up would cost more than the push.
+    /// Moves the item into the queue, or leaves it unless the queue `is_open`. The item is passed by
+    /// reference so that it is copied once: moving it down the calls and back up would cost more than
+    /// the push.
     ///
     /// The slot is claimed by a `SeqCst` read-modify-write. So if the caller goes on to a `SeqCst`
     /// load, and another thread stores to that word, fences and calls `is_empty`, one of the two
-    /// sees what the other did.
-    #[inline]
+    /// sees what the other did. `is_open` is such a load; see [`flush`](Self::flush).
+    #[inline(always)]
     pub(crate) fn push(
         &self,
         cursor: &mut Cursor<T>,
         item: &mut Option<T>,
-        origin: Origin,
-    ) -> Option<u64> {
-        self.push_tagged(cursor, item, origin, Tag::NONE)
-    }
-
-    /// As `push`, for an item that `remove_tagged` may take.
-    #[inline(always)]
-    pub(crate) fn push_tagged(
-        &self,
-        cursor: &mut Cursor<T>,
-        item: &mut Option<T>,
-        origin: Origin,
-        tag: Tag,
-    ) -> Option<u64> {
-        match cursor
-            .segment(self.id)
-            .map(|tail| tail.push(item, origin, tag))
-        {
-            Some(Ok(position)) => return Some(position),
-            Some(Err(SegmentPushError::Skipped)) => self.count_skips(1),
-            _ => {}
-        }
-        self.push_pinned(cursor, item, origin, tag)
-    }
-
-    #[cold]
-    fn push_pinned(
-        &self,
-        cursor: &mut Cursor<T>,
-        item: &mut Option<T>,
-        origin: Origin,
-        tag: Tag,
-    ) -> Option<u64> {
+        is_open: impl Fn() -> bool,
+    ) -> Option<EntryId> {
         loop {
-            let guard = epoch::pin();
-            let tail = self.list.tail(&guard);
-            cursor.0 = Some(tail.lease());
-            match tail.push(item, origin, tag) {
-                Ok(position) => return Some(position),
-                Err(SegmentPushError::Closed) => return None,
-                Err(SegmentPushError::Skipped) => self.count_skips(1),
-                Err(SegmentPushError::Exhausted) => {
-                    if let Some(position) = self.append(&tail, item, tag) {
-                        return Some(position);
-                    }
-                }
+            let lost = match cursor
+                .segment(self.id)
+                .map(|tail| tail.push(item, &is_open))
+            {
+                Some(Ok(entry)) => return Some(entry),
+                Some(Err(index)) => Some(index),
+                None => None,
+            };
+            if let Break(outcome) = self.recover(cursor, item, &is_open, lost) {
+                return outcome;
             }
         }
+    }
+
+    /// For a producer that has no lease yet, or whose claim of the index `lost` came to nothing.
+    #[cold]
+    fn recover(
+        &self,
+        cursor: &mut Cursor<T>,
+        item: &mut Option<T>,
+        is_open: &dyn Fn() -> bool,
+        lost: Option<usize>,
+    ) -> ControlFlow<Option<EntryId>> {
+        if let Some((index, tail)) = lost.zip(cursor.segment(self.id)) {
+            if index < SEGMENT_LEN {
+                self.waste(tail, index..index + 1, 0);
+            }
+            if !is_open() {
+                return Break(None);
+            }
+            if index < SEGMENT_LEN {
+                return Continue(());
+            }
+            if index > SEGMENT_LEN {
+                wait_for_link(tail);
+            }
+            if let Some(linked) = self.append(tail.label.serial, item) {
+                return Break(Some(cursor.0.insert(linked).entry(0)));
+            }
+        }
+        cursor.0 = Some(self.list.tail(&epoch::pin()).lease());
+        Continue(())
     }
 
     /// Moves in as many of the first items as one claim in the cursor's segment can take, in
@@ -195,83 +221,152 @@ impl<T: Send + 'static> Queue<T> {
         &self,
         cursor: &Cursor<T>,
         items: &mut [Option<T>],
-        origin: Origin,
+        is_open: impl Fn() -> bool,
     ) -> usize {
         let Some(tail) = cursor.segment(self.id) else {
             return 0;
         };
-        let (claimed, pushed) = tail.push_many(items, origin);
-        if pushed < claimed {
-            self.count_skips(claimed - pushed);
+        let (indexes, pushed) = tail.push_many(items, is_open);
+        if pushed < indexes.len() {
+            self.waste(tail, indexes, pushed);
         }
         pushed
     }
 
+    /// Accounts for the slots of a claim that got no item, because they were skipped or the queue is closed.
     #[cold]
-    fn count_skips(&self, slots: usize) {
-        self.skipped.fetch_add(slots as u64, Relaxed);
+    fn waste(&self, tail: &Segment<T>, indexes: Range<usize>, pushed: usize) {
+        let wasted = indexes.len() - pushed + tail.pass_skipped(indexes.end);
+        for _ in indexes.filter(|&index| tail.slot(index).skip()) {
+            self.list.count_cleared(tail);
+        }
+        // Release: pairs with the Acquire in `tail`, which thus sees these claims.
+        self.wasted.fetch_add(wasted as u64, Release);
     }
 
-    /// Links a segment that starts with `item`, unless another thread links one first.
-    fn append(&self, tail: &Pinned<'_, T>, item: &mut Option<T>, tag: Tag) -> Option<u64> {
-        let successor = self.list.successor(tail);
-        if tail.claimed().is_closed() {
-            assert!(successor.close());
+    /// Links a segment that starts with `item`, if any, after the one with this serial. Fails if another
+    /// thread links one first.
+    fn append(&self, serial: u64, item: &mut Option<T>) -> Option<Arc<Segment<T>>> {
+        let guard = epoch::pin();
+        let tail = Some(self.list.tail(&guard)).filter(|tail| tail.label.serial == serial)?;
+        let successor = self.list.successor(&tail);
+        if item.is_some() {
+            assert!(
+                successor.push(item, || true).is_ok(),
+                "the segment is unshared"
+            );
         }
-        let Ok(position) = successor.push(item, Origin::Internal, tag) else {
-            unreachable!("an unshared segment refused its first item");
+        let unlinked = match self.list.link(&tail, successor) {
+            Ok(linked) => return Some(linked.lease()),
+            Err(unlinked) => unlinked,
         };
-        let Err(unlinked) = self.list.link(tail, successor) else {
-            return Some(position);
-        };
-        if let Ok(taken) = unlinked.pop(PopMode::Quick) {
-            taken.move_into(item);
-        }
-        self.list.recycler.give_back(unlinked);
+        // SAFETY: nobody else has seen the segment, and its tickets are reset before anybody does.
+        unsafe { unlinked.slot(0).take(item) };
+        self.list.give_back(unlinked);
         None
     }
 
-    /// Refuses all later pushes from outside. Earlier ones have claimed their slots by now.
-    pub(crate) fn close(&self) {
-        loop {
-            let guard = epoch::pin();
-            let tail = self.list.tail(&guard);
-            if tail.close() {
-                return;
-            }
-            let successor = self.list.successor(&tail);
-            assert!(successor.close());
-            match self.list.link(&tail, successor) {
-                Ok(()) => return,
-                Err(unlinked) => self.list.recycler.give_back(unlinked),
-            }
+    /// For a thread that has just closed the queue. From now on each push either has a slot that the
+    /// caller can see, or finds that the queue is not open.
+    pub(crate) fn flush(&self) {
+        // Pairs with the claim in `Segment::push`, and the load of `is_open` after it.
+        fence(SeqCst);
+        let spent =
+            |tail: Pinned<'_, T>| (tail.claimed() == SEGMENT_LEN).then_some(tail.label.serial);
+        let spent = spent(self.list.tail(&epoch::pin()));
+        // A producer that is past the end has no slot yet, and may have found the queue open.
+        spent.and_then(|serial| self.append(serial, &mut None));
+    }
+
+    /// Takes an item out, unless a consumer or another remover has been quicker. The cursor is a
+    /// producer's, and only spares a pin.
+    #[inline]
+    pub(crate) fn remove(&self, cursor: &Cursor<T>, entry: EntryId) -> Option<T> {
+        let remove_from = |segment: &Segment<T>| {
+            let item = segment.slot(entry.index()).remove();
+            item.inspect(|_| self.list.count_cleared(segment))
+        };
+        match cursor.segment(self.id) {
+            Some(leased) if leased.label.serial == entry.serial() => remove_from(leased),
+            _ => remove_from(&*self.list.find(entry.serial(), &epoch::pin())?),
         }
     }
 
+    /// False once nothing can be removed from the segment that `entry` went into.
+    pub(crate) fn has_segment_of(&self, entry: EntryId) -> bool {
+        self.list.find(entry.serial(), &epoch::pin()).is_some()
+    }
+
+    /// Draws a ticket without a look at the queue, which would move the counter's cache line twice. It
+    /// fails only at the end of the last segment.
+    #[inline(always)]
+    pub(crate) fn draw_ticket<'a>(&self, cursor: &'a mut Cursor<T>) -> Option<Ticket<'a, T>> {
+        let index = loop {
+            if let Some(index) = cursor.segment(self.id).and_then(Segment::draw_ticket) {
+                break index;
+            }
+            self.seek_head(cursor)?;
+        };
+        // SAFETY: the index has just been drawn from the cursor's segment.
+        Some(unsafe { Ticket::new(cursor.0.as_deref()?, index) })
+    }
+
+    /// Takes the first item. It seldom skips a slot, and fails only if the queue is empty.
     #[inline]
-    pub(crate) fn pop(&self, cursor: &mut Cursor<T>, mode: PopMode) -> Option<T> {
+    pub(crate) fn pop(&self, cursor: &mut Cursor<T>) -> Option<T> {
         let mut item = None;
-        self.pop_into(cursor, &mut item, mode);
+        while item.is_none() && !self.is_empty(cursor) {
+            self.draw_ticket(cursor)
+                .map(|ticket| ticket.redeem(&mut item));
+        }
         item
     }
 
-    /// Moves the first item into the empty `item`, and returns whether there was one. As in `push`,
-    /// it is copied once. This has several callers, and would otherwise be a call in a worker's loop.
-    #[inline(always)]
-    pub(crate) fn pop_into(
+    /// Skips the slots at which consumers are waiting, so that they take no item that is pushed later.
+    pub(crate) fn recall_tickets(&self) {
+        let guard = epoch::pin();
+        let tail = self.list.tail(&guard);
+        (tail.claimed()..tail.ticketed()).for_each(|index| _ = tail.slot(index).skip());
+    }
+
+    /// A hint that a ticket would not have to wait. Unlike `is_empty`, it leaves the producers' counter alone.
+    #[inline]
+    pub(crate) fn is_ready(&self, cursor: &mut Cursor<T>) -> bool {
+        self.ask_head(cursor, |head, index| !head.slot(index).is_empty())
+    }
+
+    /// Whether every claimed slot has a consumer, or has had one.
+    #[inline]
+    pub(crate) fn is_empty(&self, cursor: &mut Cursor<T>) -> bool {
+        !self.ask_head(cursor, |head, index| {
+            !head.slot(index).is_empty() || head.claimed() > index
+        })
+    }
+
+    /// As `is_empty`, by a producer's cursor. It may miss items once the queue has been flushed.
+    #[inline]
+    pub(crate) fn is_empty_at_tail(&self, cursor: &mut Cursor<T>) -> bool {
+        if !cursor.segment(self.id).is_some_and(Segment::is_last) {
+            cursor.0 = Some(self.list.tail(&epoch::pin()).lease());
+        }
+        cursor
+            .0
+            .iter()
+            .all(|tail| tail.claimed() <= tail.ticketed())
+    }
+
+    /// Asks about the first slot that has no ticket. The answer is false if there is no such slot.
+    #[inline]
+    fn ask_head(
         &self,
         cursor: &mut Cursor<T>,
-        item: &mut Option<T>,
-        mode: PopMode,
+        question: impl Fn(&Segment<T>, usize) -> bool,
     ) -> bool {
         loop {
-            match cursor.segment(self.id).map(|head| head.pop(mode)) {
-                Some(Ok(taken)) => {
-                    taken.move_into(item);
-                    return true;
+            if let Some(head) = cursor.segment(self.id) {
+                if let index @ ..SEGMENT_LEN = head.ticketed() {
+                    return question(head, index);
                 }
-                Some(Err(SegmentPopError::Empty)) => return false,
-                Some(Err(SegmentPopError::Exhausted)) | None => {}
             }
             if self.seek_head(cursor).is_none() {
                 return false;
@@ -279,123 +374,71 @@ impl<T: Send + 'static> Queue<T> {
         }
     }
 
-    /// Lets [`PopMode::StaleOnly`] take the item that was pushed at `position`, if that is still
-    /// queued and within [`STALE_WINDOW`] of the head.
-    pub(crate) fn mark_stale(&self, position: u64) {
-        let guard = epoch::pin();
-        let is_near = |head: &Pinned<'_, T>| position.wrapping_sub(head.info.start) < STALE_WINDOW;
-        let mut segments = iter::successors(self.list.head(&guard).filter(is_near), Pinned::next);
-        if let Some(segment) = segments.find(|segment| position < segment.end()) {
-            segment.mark_stale(position);
-        }
-    }
-
-    /// Takes every item that has this tag, wherever it is. Their slots stay until they are passed.
-    ///
-    /// An item is published by a `SeqCst` read-modify-write. So if its producer goes on to a `SeqCst`
-    /// load, and the caller has stored to that word and fenced, one of the two sees what the other did.
-    pub(crate) fn remove_tagged(&self, tag: Tag) -> Vec<T> {
-        assert!(tag != Tag::NONE);
-        let (guard, mut removed) = (epoch::pin(), Vec::new());
-        for segment in iter::successors(self.list.head(&guard), Pinned::next) {
-            for taken in segment.take_tagged(tag) {
-                let mut item = None;
-                taken.move_into(&mut item);
-                removed.extend(item);
-            }
-        }
-        removed
-    }
-
-    /// A hint that `pop` is worth a try. Unlike `is_empty`, it leaves the producers' index alone.
-    #[inline]
-    pub(crate) fn is_ready(&self, cursor: &mut Cursor<T>) -> bool {
-        self.ask_head(cursor, Segment::is_ready).unwrap_or(false)
-    }
-
-    /// Whether every claimed slot has been taken.
-    #[inline]
-    pub(crate) fn is_empty(&self, cursor: &mut Cursor<T>) -> bool {
-        self.ask_head(cursor, Segment::is_empty).unwrap_or(true)
-    }
-
-    /// As `is_empty`, by a producer's cursor. It may miss items once the queue is closed.
-    #[inline]
-    pub(crate) fn is_empty_at_tail(&self, cursor: &mut Cursor<T>) -> bool {
-        // Only the last segment has slots that are not claimed, so an old lease cannot show it empty.
-        let leased = cursor.segment(self.id).and_then(Segment::is_empty);
-        leased.unwrap_or_else(|| {
-            let guard = epoch::pin();
-            let tail = cursor.0.insert(self.list.tail(&guard).lease());
-            tail.is_empty().unwrap_or(true)
-        })
-    }
-
-    /// Asks the first segment that is not exhausted, if there is one.
-    #[inline]
-    fn ask_head(
-        &self,
-        cursor: &mut Cursor<T>,
-        question: impl Fn(&Segment<T>) -> Option<bool>,
-    ) -> Option<bool> {
-        loop {
-            match cursor.segment(self.id).and_then(&question) {
-                Some(answer) => return Some(answer),
-                None => self.seek_head(cursor)?,
-            }
-        }
-    }
-
-    /// Moves the cursor to the first segment that is not exhausted, if there is one.
+    /// Moves on a cursor that has no ticket left to draw. Fails if it is at the last segment.
     #[cold]
     fn seek_head(&self, cursor: &mut Cursor<T>) -> Option<()> {
-        let guard = epoch::pin();
-        cursor.0 = Some(self.list.head(&guard)?.lease());
+        if cursor.segment(self.id).is_some_and(Segment::is_last) {
+            return None;
+        }
+        cursor.0 = Some(self.list.head(&epoch::pin()).lease());
         Some(())
     }
 
-    /// How many slots have ever been taken or passed. Whatever their consumers did before taking
-    /// them is visible to the caller.
-    pub(crate) fn head(&self) -> u64 {
-        self.list.head_position(&epoch::pin())
-    }
-
     pub(crate) fn tail(&self) -> Tail {
+        // Acquire: pairs with the Release in `waste`.
+        let wasted = self.wasted.load(Acquire);
         let guard = epoch::pin();
         let tail = self.list.tail(&guard);
-        let claimed = tail.claimed();
-        Tail {
-            position: tail.info.start + claimed.count() as u64,
-            is_closed: claimed.is_closed(),
+        let claimed = tail.label.start + tail.claimed() as u64;
+        let pushed = claimed - wasted;
+        Tail { claimed, pushed }
+    }
+
+    /// At least as many as the items that have no consumer yet, since it counts removed ones too.
+    pub(crate) fn span(&self) -> u64 {
+        let guard = epoch::pin();
+        let (head, tail) = (self.list.first(&guard), self.list.tail(&guard));
+        let claimed = tail.label.start + tail.claimed() as u64;
+        claimed.saturating_sub(head.label.start + head.ticketed() as u64)
+    }
+
+    /// How many items have no consumer yet. It stops counting once it has reached `limit`.
+    pub(crate) fn count_waiting(&self, limit: u64) -> u64 {
+        let (guard, mut count) = (epoch::pin(), 0);
+        for segment in self.list.iter(&guard) {
+            count += segment.waiting() as u64;
+            if count >= limit {
+                break;
+            }
         }
-    }
-
-    /// How many slots are claimed and not yet taken.
-    pub(crate) fn backlog(&self) -> u64 {
-        self.tail().position.saturating_sub(self.head())
-    }
-
-    /// How many items have ever been pushed. Pushes under way may be counted, even twice.
-    pub(crate) fn pushed(&self) -> u64 {
-        let skipped = self.skipped.load(Relaxed);
-        self.tail().position.saturating_sub(skipped)
+        count
     }
 
     /// Whether a burst has left memory that `trim` would give back.
     pub(crate) fn is_worth_trimming(&self) -> bool {
-        self.list.recycler.is_worth_trimming()
+        self.list.is_worth_trimming()
     }
 
     pub(crate) fn trim(&self) {
-        self.list.recycler.trim();
+        self.list.trim();
     }
 }
 
-impl<T: Send + 'static> Drop for Queue<T> {
+/// Gives the producer that was first past the end of `tail` a moment to link the next segment.
+fn wait_for_link<T>(tail: &Segment<T>) {
+    // Two producers in step are slower than one. This core may have something better to run, such as a
+    // consumer.
+    if tail.is_last() && !UNDER_LOOM {
+        thread::yield_now();
+        (0..SPINS_BEFORE_LINK)
+            .take_while(|_| tail.is_last())
+            .for_each(|_| spin_loop());
+    }
+}
+
+impl<T: Item> Drop for Queue<T> {
     fn drop(&mut self) {
         let mut cursor = Cursor::new();
-        while let Some(item) = self.pop(&mut cursor, PopMode::Thorough) {
-            drop(item);
-        }
+        iter::from_fn(|| self.pop(&mut cursor)).for_each(drop);
     }
 }

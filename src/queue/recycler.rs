@@ -1,37 +1,48 @@
-//! Takes drained segments through the epoch and keeps them for reuse.
+//! Takes segments that have left the list through the epoch, and keeps them for reuse.
 //!
 //! Reuse keeps a busy pool out of the allocator, whose lock a suspended thread may hold.
 
 use std::mem::ManuallyDrop;
-use std::ptr;
+use std::sync::atomic::AtomicUsize as StaticAtomicUsize;
+use std::{iter, ptr};
 
 use crossbeam_epoch::Guard;
 
 use super::epoch;
-use super::segment::{Segment, SegmentInfo};
+use super::segment::{Label, Segment};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicPtr, AtomicUsize};
 use crate::sync::{Arc, UNDER_LOOM};
 
-/// The most chains kept while the queue is in use: 32 MiB of jobs' segments.
-const FREE_LISTS: usize = if UNDER_LOOM { 1 } else { 128 };
+/// The most segments that one queue keeps while it is in use: 32 MiB.
+const SPARE_IN_USE: usize = 2048;
 
-/// The spare segments that are not worth a timer to give back: 512 KiB.
-const SPARE_AT_REST: usize = if UNDER_LOOM { usize::MAX } else { 32 };
+/// The spare segments that are not worth a timer to give back, for all queues together: 256 KiB.
+const SPARE_AT_REST: usize = if UNDER_LOOM { usize::MAX } else { 15 };
 
 /// Bounds one trim, since a pinned thread can hold the epoch back for any length of time.
 const FLUSHES_PER_TRIM: usize = if UNDER_LOOM { 0 } else { 64 };
 
-/// Owns the list's reference to each segment from this one up to a null `next`.
-pub(super) struct Chain<T>(*mut Segment<T>);
+/// The sum of every recycler's `spare`. Relaxed throughout: each queue reads it after its own changes.
+static ALL_SPARE: StaticAtomicUsize = StaticAtomicUsize::new(0);
+
+/// Owns a reference to each segment from this one up to a null `next_spare`. Relaxed throughout: a
+/// [`Stack`] passes those links on.
+struct Chain<T>(*mut Segment<T>);
 
 impl<T> Chain<T> {
-    /// # Safety
-    ///
-    /// The caller gives up the list's references, and no other thread can reach these segments
-    /// except by a lease that it already has.
-    pub(super) unsafe fn from_raw(first: *mut Segment<T>) -> Self {
-        Self(first)
+    fn of(segment: Arc<Segment<T>>) -> Self {
+        segment.next_spare.store(ptr::null_mut(), Relaxed);
+        Self(Arc::into_raw(segment).cast_mut())
+    }
+
+    fn end(&self) -> Option<&Segment<T>> {
+        // SAFETY: the chain owns a reference to each of its segments.
+        let follow = |raw: *mut Segment<T>| unsafe { raw.as_ref() };
+        iter::successors(follow(self.0), |segment| {
+            follow(segment.next_spare.load(Relaxed))
+        })
+        .last()
     }
 }
 
@@ -41,8 +52,7 @@ impl<T> Iterator for Chain<T> {
     fn next(&mut self) -> Option<Self::Item> {
         // SAFETY: the chain owns this reference, and moves past it below.
         let first = (!self.0.is_null()).then(|| unsafe { Arc::from_raw(self.0) })?;
-        // Relaxed: the link was acquired along with the chain.
-        self.0 = first.next.load(Relaxed);
+        self.0 = first.next_spare.load(Relaxed);
         Some(first)
     }
 }
@@ -53,130 +63,156 @@ impl<T> Drop for Chain<T> {
     }
 }
 
+/// A shared [`Chain`]. It is only ever taken whole, by a swap, which has no ABA problem.
+struct Stack<T>(AtomicPtr<Segment<T>>);
+
+impl<T> Stack<T> {
+    fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    fn push(&self, chain: Chain<T>) {
+        let chain = ManuallyDrop::new(chain);
+        // A taker that puts a long chain back usually finds the stack as it left it, and need not walk.
+        // Release, both times: pairs with the Acquire in `take`.
+        let fill = || (self.0).compare_exchange(ptr::null_mut(), chain.0, Release, Relaxed);
+        if chain.0.is_null() || fill().is_ok() {
+            return;
+        }
+        let last = &chain.end().expect("the chain is not empty").next_spare;
+        let _ = self.0.fetch_update(Release, Relaxed, |first| {
+            last.store(first, Relaxed);
+            Some(chain.0)
+        });
+    }
+
+    fn take(&self) -> Chain<T> {
+        // Acquire: pairs with the Releases in `push`.
+        Chain(self.0.swap(ptr::null_mut(), Acquire))
+    }
+}
+
 pub(super) struct Recycler<T> {
-    /// Each holds a [`Chain`] or null. They are emptied by swap, which has no ABA problem.
-    free_lists: Box<[AtomicPtr<Segment<T>>]>,
-    /// Segments that wait for the epoch or are in a free list. Relaxed throughout: it is only a hint.
+    /// Segments that a pinned thread may still be reading.
+    retired: Stack<T>,
+    /// How many have ever been retired. Relaxed throughout: it only sizes the batches.
+    retirements: AtomicUsize,
+    batch_len: usize,
+    /// Segments that only leases can reach.
+    free: Stack<T>,
+    /// The segments that are retired, wait for the epoch or are free. Relaxed throughout: it is a hint.
     spare: AtomicUsize,
-    run_len: usize,
 }
 
 impl<T> Recycler<T> {
-    pub(super) fn new(run_len: usize) -> Self {
-        let empty = |_| AtomicPtr::new(ptr::null_mut());
+    pub(super) fn new(batch_len: usize) -> Self {
         Self {
-            free_lists: (0..FREE_LISTS).map(empty).collect(),
+            retired: Stack::new(),
+            retirements: AtomicUsize::new(0),
+            batch_len,
+            free: Stack::new(),
             spare: AtomicUsize::new(0),
-            run_len,
         }
     }
 
     /// An empty, unshared segment.
-    pub(super) fn obtain(&self, info: SegmentInfo<T>) -> Arc<Segment<T>> {
-        while let Some(mut chain) = self.take() {
-            while let Some(mut segment) = chain.next() {
-                self.spare.fetch_sub(1, Relaxed);
-                // A segment that is still leased is left to its last lease to free.
-                if let Some(unshared) = Arc::get_mut(&mut segment) {
-                    unshared.reset(info);
-                    self.put(chain);
-                    return segment;
-                }
+    pub(super) fn obtain(&self, label: Label) -> Arc<Segment<T>> {
+        let mut free = self.free.take();
+        while let Some(mut segment) = free.next() {
+            self.count_out(1);
+            // A segment that is still leased is left to its last lease to free.
+            if let Some(unshared) = Arc::get_mut(&mut segment) {
+                self.free.push(free);
+                unshared.reset(label);
+                return segment;
             }
         }
-        Segment::new(info)
+        Segment::new(label)
     }
 
     /// Keeps a segment from `obtain` that was never linked.
     pub(super) fn give_back(&self, segment: Arc<Segment<T>>) {
-        self.spare.fetch_add(1, Relaxed);
-        self.put(Chain(Arc::into_raw(segment).cast_mut()));
+        self.count_in();
+        self.keep(Chain::of(segment));
     }
 
-    /// Recycles the run from `first` to `last` once no pinned thread can be looking at it.
+    /// Recycles the segment once no pinned thread can be looking at it.
     ///
     /// # Safety
     ///
-    /// Head and tail have both passed `last`, and the run is retired only once.
-    pub(super) unsafe fn retire(
-        this: &Arc<Self>,
-        first: *mut Segment<T>,
-        last: *mut Segment<T>,
-        guard: &Guard,
-    ) where
+    /// The caller gives up the list's reference. A thread that pins from now on cannot find the segment.
+    pub(super) unsafe fn retire(this: &Arc<Self>, segment: *mut Segment<T>, guard: &Guard)
+    where
         T: Send + 'static,
     {
-        this.spare.fetch_add(this.run_len, Relaxed);
-        let recycler = Arc::clone(this);
-        let recycle = move || {
-            // SAFETY: the list's references keep the run alive. Whoever found it through the head
-            // or the tail has unpinned, and a lease never reads `next`.
-            let run = unsafe {
-                // Relaxed: `put` publishes it.
-                (*last).next.store(ptr::null_mut(), Relaxed);
-                Chain::from_raw(first)
-            };
-            recycler.put(run);
-        };
-        // SAFETY: the closure owns all that it uses, and with `T: Send` any thread may run it.
-        unsafe { guard.defer_unchecked(recycle) };
+        this.count_in();
+        // SAFETY: the list's reference came from `Arc::into_raw`, and the caller gives it up.
+        this.retired
+            .push(Chain::of(unsafe { Arc::from_raw(segment) }));
+        if (this.retirements.fetch_add(1, Relaxed) + 1) % this.batch_len == 0 {
+            Self::defer_retired(this, guard);
+        }
+    }
+
+    fn defer_retired(this: &Arc<Self>, guard: &Guard) {
+        let (recycler, batch) = (Arc::clone(this), this.retired.take());
+        // SAFETY: the closure owns all that it uses. The segments hold no item that a lease does not
+        // answer for, so any thread may run it at any time.
+        unsafe { guard.defer_unchecked(move || recycler.keep(batch)) };
         // The epoch counts objects, not bytes, and a thread that goes to sleep keeps its bag.
         guard.flush();
     }
 
-    pub(super) fn is_worth_trimming(&self) -> bool {
-        self.spare.load(Relaxed) > SPARE_AT_REST
+    fn keep(&self, chain: Chain<T>) {
+        match self.spare.load(Relaxed) > SPARE_IN_USE {
+            true => self.count_out(chain.count()),
+            false => self.free.push(chain),
+        }
     }
 
-    /// Frees the spare segments, except those that a pinned thread holds back.
-    pub(super) fn trim(&self) {
-        self.free_all();
-        for _ in std::iter::repeat_n((), FLUSHES_PER_TRIM) {
-            if self.spare.load(Relaxed) == 0 {
-                return;
-            }
-            epoch::pin().flush();
+    /// If each queue at rest trims when this says so, they keep no more than their share between them.
+    pub(super) fn is_worth_trimming(&self) -> bool {
+        self.spare.load(Relaxed) > 0 && ALL_SPARE.load(Relaxed) > SPARE_AT_REST
+    }
+
+    /// As `trim`, if that is worth it, but leaves the epoch alone.
+    pub(super) fn shed(&self) {
+        if self.is_worth_trimming() {
             self.free_all();
         }
     }
 
-    fn put(&self, chain: Chain<T>) {
-        let chain = ManuallyDrop::new(chain);
-        // Release: pairs with the Acquire in `take`. The load only spares a doomed CAS.
-        let try_store = |list: &AtomicPtr<Segment<T>>| {
-            list.load(Relaxed).is_null()
-                && list
-                    .compare_exchange(ptr::null_mut(), chain.0, Release, Relaxed)
-                    .is_ok()
-        };
-        if !chain.0.is_null() && !self.free_lists.iter().any(try_store) {
-            self.free(ManuallyDrop::into_inner(chain));
-        }
-    }
-
-    fn take(&self) -> Option<Chain<T>> {
-        self.free_lists
-            .iter()
-            // Relaxed: the load only spares a useless swap.
-            .filter(|list| !list.load(Relaxed).is_null())
-            // Acquire: pairs with the Release in `put`.
-            .map(|list| Chain(list.swap(ptr::null_mut(), Acquire)))
-            .find(|chain| !chain.0.is_null())
-    }
-
     fn free_all(&self) {
-        while let Some(chain) = self.take() {
-            self.free(chain);
+        self.count_out(self.free.take().count());
+    }
+
+    /// Frees the spare segments, except those that a pinned thread holds back.
+    pub(super) fn trim(this: &Arc<Self>) {
+        let is_done = || this.spare.load(Relaxed) == 0;
+        this.free_all();
+        for flush in (0..FLUSHES_PER_TRIM).take_while(|_| !is_done()) {
+            match flush {
+                0 => Self::defer_retired(this, &epoch::pin()),
+                _ => epoch::pin().flush(),
+            }
+            this.free_all();
         }
     }
 
-    fn free(&self, chain: Chain<T>) {
-        self.spare.fetch_sub(chain.count(), Relaxed);
+    fn count_in(&self) {
+        self.spare.fetch_add(1, Relaxed);
+        ALL_SPARE.fetch_add(1, Relaxed);
+    }
+
+    fn count_out(&self, segments: usize) {
+        self.spare.fetch_sub(segments, Relaxed);
+        ALL_SPARE.fetch_sub(segments, Relaxed);
     }
 }
 
+/// The list has gone by now, so no thread is pinned in it.
 impl<T> Drop for Recycler<T> {
     fn drop(&mut self) {
-        self.free_all();
+        self.count_out(self.retired.take().count() + self.free.take().count());
     }
 }

@@ -1,84 +1,46 @@
-//! A node of the list: an array of slots, filled once and emptied once, from first to last.
+//! A node of the list: an array of slots, with a counter from which each end draws their indexes.
 
 use std::ops::Range;
-use std::{mem, ptr};
+use std::{iter, ptr};
 
 use crossbeam_utils::CachePadded;
 
-use super::slot::{Slot, Tag};
-use super::{Origin, PopMode, QueueId, SEGMENT_LEN};
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::atomic::{AtomicPtr, AtomicUsize};
-use crate::sync::{Arc, Backoff, UNDER_LOOM, WithMut, arc_from_std, thread};
+use super::slot::Slot;
+use super::{EntryId, Item, QueueId, SEGMENT_LEN};
+use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use crate::sync::{Arc, UNDER_LOOM, WithMut, arc_from_std, between_seq_cst, spin_loop};
 
-/// How many slots producers have claimed, and whether the queue is closed.
-#[derive(Clone, Copy)]
-pub(super) struct Claimed(usize);
-
-impl Claimed {
-    const CLOSED: usize = 1 << (usize::BITS - 1);
-
-    pub(super) fn count(self) -> usize {
-        self.0 & !Self::CLOSED
-    }
-
-    pub(super) fn is_closed(self) -> bool {
-        self.0 & Self::CLOSED != 0
-    }
-
-    pub(super) fn is_exhausted(self) -> bool {
-        self.count() == SEGMENT_LEN
-    }
-
-    pub(super) fn refuses(self, origin: Origin) -> bool {
-        self.is_closed() && origin == Origin::External
-    }
-}
-
-/// Why an item was not pushed.
-pub(super) enum SegmentPushError {
-    Skipped,
-    Closed,
-    /// Every slot is claimed.
-    Exhausted,
-}
-
-/// Why no item was popped.
-pub(super) enum SegmentPopError {
-    Empty,
-    /// Every slot is taken.
-    Exhausted,
-}
-
-/// The sole right to the item in a slot. Items are large, so they stay put until the last moment.
-pub(super) struct TakenSlot<'a, T>(&'a Slot<T>);
-
-impl<T> TakenSlot<'_, T> {
-    /// Overwrites `item`, which the caller has left empty.
-    #[inline]
-    pub(super) fn move_into(self, item: &mut Option<T>) {
-        debug_assert!(item.is_none());
-        // SAFETY: a `TakenSlot` is made only by the one thread that has won a full slot.
-        mem::forget(item.replace(unsafe { self.0.take() }));
-    }
-}
+/// How often a consumer looks at a claimed slot before it skips it. A producer that is running
+/// needs a cache miss or two.
+const SPINS_BEFORE_SKIP: usize = if UNDER_LOOM { 0 } else { 128 };
 
 /// Where a segment stands. It changes only while the segment is unshared.
-pub(super) struct SegmentInfo<T> {
+#[derive(Clone, Copy)]
+pub(super) struct Label {
     pub(super) queue: QueueId,
-    /// The position of the first slot. Positions count slots from the queue's start.
+    /// Rises along the list, and is never reused. A segment that loses the race to be linked has had a
+    /// serial of its own, so they need not be consecutive.
+    pub(super) serial: u64,
+    /// How many slots the queue had before this segment.
     pub(super) start: u64,
-    /// The first segment of the run that this one is retired with, or null in that segment itself.
-    pub(super) run: *mut Segment<T>,
 }
 
 pub(super) struct Segment<T> {
-    claimed: CachePadded<AtomicUsize>,
-    /// How many slots consumers have passed. All of those are resolved.
-    taken: CachePadded<AtomicUsize>,
-    /// Null until every slot is claimed.
+    /// The index that the next producer draws. It runs on past the last slot.
+    claims: CachePadded<AtomicU64>,
+    /// The same for consumers. It may be ahead of `claims`.
+    tickets: CachePadded<AtomicU64>,
+    /// The slots that need no consumer, and 1 more once there is a next segment. Relaxed throughout:
+    /// whoever completes the count finds the segment through the list.
+    cleared: CachePadded<AtomicUsize>,
+    pub(super) label: Label,
+    /// Null until every slot is claimed. The list keeps a flag in its lowest bit.
     pub(super) next: AtomicPtr<Self>,
-    pub(super) info: SegmentInfo<T>,
+    /// The serial of the segment before. Relaxed throughout: it is only a hint.
+    pub(super) previous: AtomicU64,
+    /// Links the segment into a chain of the recycler's, once it has left the list.
+    pub(super) next_spare: AtomicPtr<Self>,
     slots: [Slot<T>; SEGMENT_LEN],
 }
 
@@ -89,16 +51,19 @@ unsafe impl<T: Send> Sync for Segment<T> {}
 
 impl<T> Segment<T> {
     /// Built in place, since a worker's stack may be no larger than a segment.
-    pub(super) fn new(info: SegmentInfo<T>) -> Arc<Self> {
+    pub(super) fn new(label: Label) -> Arc<Self> {
         let mut memory = std::sync::Arc::<Self>::new_uninit();
         let unshared = std::sync::Arc::get_mut(&mut memory).expect("a new Arc is unshared");
         let this = unshared.as_mut_ptr();
         // SAFETY: `this` is valid for writes, and every field is written before `assume_init`.
         unsafe {
-            (&raw mut (*this).claimed).write(CachePadded::new(AtomicUsize::new(0)));
-            (&raw mut (*this).taken).write(CachePadded::new(AtomicUsize::new(0)));
+            (&raw mut (*this).claims).write(CachePadded::default());
+            (&raw mut (*this).tickets).write(CachePadded::default());
+            (&raw mut (*this).cleared).write(CachePadded::default());
+            (&raw mut (*this).label).write(label);
             (&raw mut (*this).next).write(AtomicPtr::new(ptr::null_mut()));
-            (&raw mut (*this).info).write(info);
+            (&raw mut (*this).previous).write(AtomicU64::new(0));
+            (&raw mut (*this).next_spare).write(AtomicPtr::new(ptr::null_mut()));
             for index in 0..SEGMENT_LEN {
                 (&raw mut (*this).slots[index]).write(Slot::new());
             }
@@ -106,150 +71,190 @@ impl<T> Segment<T> {
         }
     }
 
-    /// Makes a drained segment as good as new.
-    pub(super) fn reset(&mut self, info: SegmentInfo<T>) {
-        self.claimed.with_mut(|claimed| *claimed = 0);
-        self.taken.with_mut(|taken| *taken = 0);
+    /// Makes a segment that holds no item as good as new.
+    pub(super) fn reset(&mut self, label: Label) {
+        self.claims.with_mut(|claims| *claims = 0);
+        self.tickets.with_mut(|tickets| *tickets = 0);
+        self.cleared.with_mut(|cleared| *cleared = 0);
+        self.label = label;
         self.next.with_mut(|next| *next = ptr::null_mut());
-        self.info = info;
         self.slots.iter_mut().for_each(Slot::reset);
     }
 
     #[inline]
-    pub(super) fn claimed(&self) -> Claimed {
-        // Relaxed: the count publishes no item. A caller that needs a fresh one fences first.
-        Claimed(self.claimed.load(Relaxed))
+    pub(super) fn slot(&self, index: usize) -> &Slot<T> {
+        &self.slots[index]
     }
 
     #[inline]
-    pub(super) fn taken(&self) -> usize {
-        // Acquire: pairs with the CAS in `pop`.
-        self.taken.load(Acquire)
+    pub(super) fn entry(&self, index: usize) -> EntryId {
+        EntryId::in_segment(self.label.serial, index)
     }
 
-    /// The position after the last slot.
-    pub(super) fn end(&self) -> u64 {
-        self.info.start + SEGMENT_LEN as u64
-    }
-
-    /// Moves the item into the next slot, and returns its position in the queue.
-    #[inline]
+    /// Claims a slot and fills it. If that fails, it returns the index, which may be past the end.
+    #[inline(always)]
     pub(super) fn push(
         &self,
         item: &mut Option<T>,
-        origin: Origin,
-        tag: Tag,
-    ) -> Result<u64, SegmentPushError> {
-        let index = self.claim(1, origin)?.start;
-        // SAFETY: the claim gave this slot to this call alone.
-        match unsafe { self.slots[index].fill(item, tag) } {
-            true => Ok(self.info.start + index as u64),
-            false => Err(SegmentPushError::Skipped),
-        }
-    }
-
-    /// Returns how many slots it claimed, and how many of the first items it moved into them.
-    pub(super) fn push_many(&self, items: &mut [Option<T>], origin: Origin) -> (usize, usize) {
-        let slots = &self.slots[self.claim(items.len(), origin).unwrap_or_default()];
-        let mut pushed = 0;
-        for slot in slots {
+        is_open: impl Fn() -> bool,
+    ) -> Result<EntryId, usize>
+    where
+        T: Item,
+    {
+        let index = self.claim(1);
+        match usize::try_from(index)
+            .ok()
+            .and_then(|index| self.slots.get(index))
+        {
             // SAFETY: the claim gave this slot to this call alone.
-            pushed += usize::from(unsafe { slot.fill(&mut items[pushed], Tag::NONE) });
-        }
-        (slots.len(), pushed)
-    }
-
-    /// Claims up to `wanted` slots, and returns their indexes.
-    #[inline]
-    fn claim(&self, wanted: usize, origin: Origin) -> Result<Range<usize>, SegmentPushError> {
-        let mut has_lost = false;
-        loop {
-            let claimed = self.claimed();
-            if claimed.refuses(origin) {
-                return Err(SegmentPushError::Closed);
-            }
-            if claimed.is_exhausted() {
-                return Err(SegmentPushError::Exhausted);
-            }
-            let first = claimed.count();
-            let count = wanted.min(SEGMENT_LEN - first);
-            // SeqCst: the store half of the wake-up handshake; see `Queue::push`.
-            let claim =
-                self.claimed
-                    .compare_exchange(claimed.0, claimed.0 + count, SeqCst, Relaxed);
-            if claim.is_ok() {
-                return Ok(first..first + count);
-            }
-            // Two producers in step are slower than one, and a second loss shows that they are in
-            // step. This core may have something better to run, such as a consumer.
-            if mem::replace(&mut has_lost, true) && !UNDER_LOOM {
-                thread::yield_now();
-            }
+            Some(slot) if is_open() && unsafe { slot.fill(item) } => Ok(self.entry(index as usize)),
+            _ => Err(index.min(SEGMENT_LEN as u64 + 1) as usize),
         }
     }
 
-    #[inline(always)]
-    pub(super) fn pop(&self, mode: PopMode) -> Result<TakenSlot<'_, T>, SegmentPopError> {
-        let backoff = Backoff::new();
-        loop {
-            let index = self.taken();
-            let Some(slot) = self.slots.get(index) else {
-                return Err(SegmentPopError::Exhausted);
-            };
-            // The slot comes first, so that a backlog is drained without reading `claimed`.
-            let resolved = match (slot.peek(), mode) {
-                (Some(resolved), PopMode::StaleOnly) if resolved.is_full() => {
-                    return Err(SegmentPopError::Empty);
-                }
-                (Some(resolved), _) => resolved,
-                (None, PopMode::Thorough) if self.claimed().count() > index => slot.resolve(),
-                (None, _) => return Err(SegmentPopError::Empty),
-            };
-            // Release: pairs with the Acquire in `taken`; see `Queue::head`.
-            let pass = self
-                .taken
-                .compare_exchange(index, index + 1, Release, Relaxed);
-            match pass {
-                Ok(_) if slot.win(resolved) => return Ok(TakenSlot(slot)),
-                Ok(_) => {}
-                Err(_) => backoff.spin(),
+    /// Returns the slots that it claimed, and how many of the first items it moved into them.
+    pub(super) fn push_many(
+        &self,
+        items: &mut [Option<T>],
+        is_open: impl Fn() -> bool,
+    ) -> (Range<usize>, usize)
+    where
+        T: Item,
+    {
+        let wanted = items.len().min(SEGMENT_LEN - self.claimed());
+        let first = self.claim(wanted);
+        let indexes = within_segment(first)..within_segment(first + wanted as u64);
+        let mut pushed = 0;
+        if is_open() {
+            for slot in &self.slots[indexes.clone()] {
+                // SAFETY: the claim gave this slot to this call alone.
+                pushed += usize::from(unsafe { slot.fill(&mut items[pushed]) });
             }
+        }
+        (indexes, pushed)
+    }
+
+    /// Returns the first of `count` indexes.
+    #[inline]
+    fn claim(&self, count: usize) -> u64 {
+        // SeqCst: precedes the loads that `Queue::push` lets its caller make.
+        let first = self.claims.fetch_add(count as u64, SeqCst);
+        between_seq_cst();
+        first
+    }
+
+    /// For a producer whose claim, which ended at `end`, was skipped. Claims the skipped slots that
+    /// come next, all at once, and returns how many.
+    pub(super) fn pass_skipped(&self, end: usize) -> usize {
+        let slots = self.slots[end..].iter();
+        let skipped = slots.take_while(|slot| slot.is_spent()).count();
+        let (from, to) = (end as u64, (end + skipped) as u64);
+        // Relaxed: no item goes into these. If another producer has drawn meanwhile, it does this.
+        let pass = || self.claims.compare_exchange(from, to, Relaxed, Relaxed);
+        if skipped > 0 && pass().is_ok() {
+            skipped
+        } else {
+            0
         }
     }
 
-    /// Wins each item that has this tag, unless a consumer is quicker.
-    pub(super) fn take_tagged(&self, tag: Tag) -> impl Iterator<Item = TakenSlot<'_, T>> {
-        let waiting = self.slots[self.taken()..].iter();
-        waiting
-            .filter(move |slot| slot.win_tagged(tag))
-            .map(TakenSlot)
-    }
-
-    pub(super) fn mark_stale(&self, position: u64) {
-        self.slots[(position - self.info.start) as usize].mark_stale();
-    }
-
-    /// Whether the first slot not taken is resolved, or `None` if there is no such slot.
+    /// `None` if every ticket has been drawn.
     #[inline]
-    pub(super) fn is_ready(&self) -> Option<bool> {
-        Some(self.slots.get(self.taken())?.peek().is_some())
+    pub(super) fn draw_ticket(&self) -> Option<usize> {
+        // Relaxed: the slot hands the item over.
+        let index = within_segment(self.tickets.fetch_add(1, Relaxed));
+        (index < SEGMENT_LEN).then_some(index)
     }
 
-    /// Whether all that is claimed is taken, or `None` if the answer lies in a later segment.
+    /// How many slots have been claimed.
     #[inline]
-    pub(super) fn is_empty(&self) -> Option<bool> {
-        let taken = self.taken();
-        (taken < SEGMENT_LEN).then(|| self.claimed().count() <= taken)
+    pub(super) fn claimed(&self) -> usize {
+        // Relaxed: the count publishes no item. A caller that needs a fresh one fences first.
+        within_segment(self.claims.load(Relaxed))
     }
 
-    /// Closes the queue. Fails if this segment is open and exhausted, since a producer may already
-    /// be linking an open one after it.
+    /// How many slots have a consumer, or have had one.
+    #[inline]
+    pub(super) fn ticketed(&self) -> usize {
+        // Relaxed: a stale count only makes the queue look longer.
+        within_segment(self.tickets.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn is_last(&self) -> bool {
+        // Relaxed: the caller does not follow the link.
+        self.next.load(Relaxed).is_null()
+    }
+
+    /// Counts a slot that needs no consumer, or the link to the next segment. Returns whether the
+    /// caller must now unlink this one.
     #[must_use]
-    pub(super) fn close(&self) -> bool {
-        // Relaxed: producers claim by CAS on this same word, so none can miss the bit.
-        let closed = self.claimed.fetch_update(Relaxed, Relaxed, |claimed| {
-            (!Claimed(claimed).is_exhausted()).then_some(claimed | Claimed::CLOSED)
-        });
-        closed.map_or_else(|claimed| Claimed(claimed).is_closed(), |_| true)
+    pub(super) fn count_cleared(&self) -> bool {
+        self.cleared.fetch_add(1, Relaxed) == SEGMENT_LEN
+    }
+
+    /// How many items have no consumer yet, counting those whose push is under way.
+    pub(super) fn waiting(&self) -> usize {
+        // This is read first, so that it can be too low but not too high.
+        let has_next = usize::from(!self.is_last());
+        let cleared = self.cleared.load(Relaxed).saturating_sub(has_next);
+        let indexes = self.ticketed()..self.claimed();
+        match cleared {
+            0 => indexes.len(),
+            _ if indexes.start == 0 => indexes.len().saturating_sub(cleared),
+            // Consumers do not count the cleared slots that they pass.
+            _ => indexes
+                .filter(|&index| !self.slots[index].is_spent())
+                .count(),
+        }
+    }
+}
+
+#[inline]
+fn within_segment(index: u64) -> usize {
+    index.min(SEGMENT_LEN as u64) as usize
+}
+
+/// One consumer's right to one slot, which may not have been filled yet. No other consumer will come
+/// for that slot, so the holder must `redeem` this soon.
+#[must_use]
+pub(crate) struct Ticket<'a, T> {
+    segment: &'a Segment<T>,
+    index: usize,
+}
+
+impl<'a, T> Ticket<'a, T> {
+    /// # Safety
+    ///
+    /// `draw_ticket` returned this index for this segment, and no other ticket is made of it.
+    #[inline]
+    pub(super) unsafe fn new(segment: &'a Segment<T>, index: usize) -> Self {
+        Self { segment, index }
+    }
+
+    /// Whether there is no more to wait for. Nobody else looks at this cache line.
+    #[inline]
+    pub(crate) fn is_ready(&self) -> bool {
+        !self.segment.slots[self.index].is_empty()
+    }
+
+    /// Moves the slot's item into the empty `item`, and returns whether there was one. If none has come
+    /// yet, the slot is skipped.
+    #[inline]
+    pub(crate) fn redeem(self, item: &mut Option<T>) -> bool {
+        if !self.is_ready() {
+            self.wait_for_producer();
+        }
+        // SAFETY: this is the slot's one ticket.
+        unsafe { self.segment.slots[self.index].take(item) }
+    }
+
+    /// Gives a producer that has claimed the slot a moment to fill it.
+    #[cold]
+    fn wait_for_producer(&self) {
+        if self.segment.claimed() > self.index {
+            let looks = iter::repeat_n((), SPINS_BEFORE_SKIP).take_while(|()| !self.is_ready());
+            looks.for_each(|()| spin_loop());
+        }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Weak;
 use super::context;
 use super::holders::Holder;
 use super::metrics::{Event, HeldKind};
-use super::queue_ref::QueueRef;
 use super::shared::Shared;
 use super::stack::nest;
 use super::steal::frame::as_root;
@@ -163,10 +162,9 @@ impl HeldJobs<'_> {
         )
     }
 
-    /// Removes an entry that stands for nothing any more, if it is first in the queue.
-    pub(crate) fn remove(self, entry: EntryId) {
-        let queue = QueueRef::main(self.pool, self.priority);
-        self.while_busy(|| queue.remove_entry(entry));
+    /// Takes such an entry out of the queue, unless a worker has been quicker.
+    pub(crate) fn remove(self, entry: EntryId) -> Option<Job> {
+        self.while_busy(|| self.pool.scheduler.remove(self.priority, entry))
     }
 
     /// Whether a worker may go straight on to another held job, since nothing else waits for it.
@@ -179,17 +177,6 @@ impl HeldJobs<'_> {
     #[inline]
     pub(crate) fn is_outranked(self) -> bool {
         self.pool.scheduler.is_outranked(self.priority)
-    }
-
-    /// An entry has outlived the jobs that it stood for. A bounded pool limits how many such it keeps.
-    pub(crate) fn note_entry_dead(self) {
-        let room = self.pool.scheduler.room(self.priority);
-        room.into_iter()
-            .for_each(|room| room.note_roomless_entry_stale());
-    }
-
-    pub(crate) fn note_dead_entry_removed(self) {
-        self.pool.scheduler.note_stale_entry_removed(self.priority);
     }
 
     /// Calls `f` such that `join` cannot return meanwhile, with the counters unfinished.

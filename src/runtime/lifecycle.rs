@@ -5,16 +5,15 @@
 //! Open ------> Closing ----> Draining -------------> Discarding --------------------> Finished
 //! ```
 //!
-//! A pool only moves to the right, and may skip a phase. Each queue has a closed bit of its own, which
-//! the closer sets while the pool is `Closing`: that bit is what refuses a submit, in the same CAS that
-//! would otherwise accept it. Work that does not go into a queue at once is refused by the phase.
+//! A pool only moves to the right, and may skip a phase. Whoever moves it to `Closing` or `Discarding`
+//! then flushes the queue, so each push is either seen by that thread or refused by the phase.
 
 use std::sync::PoisonError;
 
 use crossbeam_utils::CachePadded;
 
 use super::lineage::CancelFlag;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicU8, AtomicUsize, fence};
 use crate::sync::{RwLock, between_seq_cst};
 
@@ -32,13 +31,11 @@ enum Phase {
 }
 
 pub(super) struct Lifecycle {
-    /// Mostly Relaxed: `pushes` orders `Discarding` for submitters, a worker that misses it only
-    /// races with the discard, and `Engine::wake_all` carries `Finished` to the workers.
+    /// SeqCst throughout: see `Engine::flush`.
     phase: AtomicU8,
-    /// Held for reading around each push into a closed queue, so that none slips past a discard, and
-    /// around each change to `discarded`, so that none slips past its count.
-    pushes: CachePadded<RwLock<()>>,
-    /// Jobs that were dropped for a discard and have not been reported. `pushes` orders it.
+    /// Held for reading around each change to `discarded`, so that none slips past its count.
+    counting: CachePadded<RwLock<()>>,
+    /// Jobs that were dropped for a discard and have not been reported. `counting` orders it.
     discarded: AtomicUsize,
     /// 1 once a discard has begun. The phase cannot tell, since a drained pool is `Finished` too.
     was_discarded: AtomicUsize,
@@ -48,7 +45,7 @@ impl Lifecycle {
     pub(super) fn new() -> Self {
         Self {
             phase: AtomicU8::new(Phase::Open as u8),
-            pushes: CachePadded::new(RwLock::new(())),
+            counting: CachePadded::new(RwLock::new(())),
             discarded: AtomicUsize::new(0),
             was_discarded: AtomicUsize::new(0),
         }
@@ -63,15 +60,14 @@ impl Lifecycle {
         !self.has_reached(Phase::Closing)
     }
 
-    /// For a thread that has closed every queue. Returns whether it is the first.
+    /// For a thread that has flushed the queue. Returns whether it is the first.
     pub(super) fn begin_drain(&self) -> bool {
         self.advance_to(Phase::Draining)
     }
 
     /// If this is true, the caller sees every job that was accepted from outside.
     pub(super) fn has_begun_drain(&self) -> bool {
-        // Acquire: pairs with the Release in `advance_to`.
-        self.phase.load(Acquire) >= Phase::Draining as u8
+        self.has_reached(Phase::Draining)
     }
 
     #[inline]
@@ -79,9 +75,7 @@ impl Lifecycle {
         CancelFlag::new(&self.was_discarded, 1)
     }
 
-    /// Returns once no push is under way. Every later push will be turned away.
     pub(super) fn begin_discard(&self) {
-        let _no_pushes = self.pushes.write().unwrap_or_else(PoisonError::into_inner);
         self.advance_to(Phase::Discarding);
         // Release: pairs with the Acquire in `CancelFlag::is_raised`.
         self.was_discarded.store(1, Release);
@@ -100,25 +94,22 @@ impl Lifecycle {
 
     /// Calls `claim`, which runs no foreign code, and counts the job that it wins as discarded.
     pub(super) fn count_discard<W>(&self, claim: impl FnOnce() -> Option<W>) -> Option<W> {
-        let _counting = self.pushes.read().unwrap_or_else(PoisonError::into_inner);
+        let _counting = self.counting.read().unwrap_or_else(PoisonError::into_inner);
         claim().inspect(|_| _ = self.discarded.fetch_add(1, Relaxed))
     }
 
     /// The jobs that `count_discard` has won since the last call.
     pub(super) fn take_discard_count(&self) -> usize {
-        let _no_claims = self.pushes.write().unwrap_or_else(PoisonError::into_inner);
+        let _no_claims = self
+            .counting
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         self.discarded.swap(0, Relaxed)
     }
 
     /// Returns whether this call finished the pool.
     pub(super) fn finish(&self) -> bool {
         self.advance_to(Phase::Finished)
-    }
-
-    /// Calls `push` unless a discard has begun, and keeps one from beginning meanwhile.
-    pub(super) fn unless_discarding<R>(&self, push: impl FnOnce() -> R) -> Option<R> {
-        let _pushing = self.pushes.read().unwrap_or_else(PoisonError::into_inner);
-        (!self.is_discarding()).then(push)
     }
 
     /// Whether no more jobs may start. That holds for a finished pool too.
@@ -133,11 +124,10 @@ impl Lifecycle {
 
     #[inline]
     fn has_reached(&self, phase: Phase) -> bool {
-        self.phase.load(Relaxed) >= phase as u8
+        self.phase.load(SeqCst) >= phase as u8
     }
 
     fn advance_to(&self, phase: Phase) -> bool {
-        // Release: pairs with the Acquire in `has_begun_drain`.
-        self.phase.fetch_max(phase as u8, Release) < phase as u8
+        self.phase.fetch_max(phase as u8, SeqCst) < phase as u8
     }
 }

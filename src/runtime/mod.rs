@@ -56,7 +56,7 @@ use std::task::{Poll, Waker};
 use crate::around::JobContext;
 use crate::config::{Config, OnDrop, ThreadName};
 use crate::deadline::Deadline;
-pub(crate) use crate::engine::{EntryId, Tag};
+pub(crate) use crate::engine::EntryId;
 use crate::error::{BuildError, BuildFault, RejectReason, Rejected};
 use crate::job::{Job, Work};
 use crate::priority::Priority;
@@ -155,7 +155,7 @@ impl Runtime {
         work: W,
         wait: WaitPolicy,
     ) -> Result<Accepted, Rejected<W>> {
-        submit::one(&self.shared, self.priority.into(), work, wait)
+        submit::one(&self.shared, self.priority, work, wait)
     }
 
     /// Queues the jobs in order. After a refusal, the rest stay with the caller.

@@ -1,28 +1,23 @@
 //! The place where a job waits to start, and the ways in which it leaves other than to an idle worker.
 
-use std::iter;
+use std::ops::RangeInclusive;
 
-use super::context::{self, Role};
-use super::lineage::{CancelFlag, Lineage, Link};
+use super::context;
 use super::metrics::{Event, HeldKind};
 use super::shared::Shared;
 use super::stack::nest;
-use super::steal::frame::{as_root, with_link_under};
+use super::steal::frame::as_root;
 use super::steal::level::OpenLevel;
-use super::steal::recruit::{Offer, decline_invitation, recruit};
+use super::steal::recruit::{Offer, recruit};
 use super::submit::{self, Accepted, WaitPolicy};
 use crate::around::JobContext;
-use crate::engine::{EntryId, Route, Tag};
+use crate::engine::EntryId;
 use crate::error::Rejected;
-use crate::job::{Claim, Job, Work};
+use crate::job::{Job, Work};
 use crate::priority::Priority;
 use crate::queue::Cursor;
 use crate::sync::Arc;
 use crate::unwind::Payload;
-
-/// A job that its waiter ran keeps its entry until those before it have gone, which on the only worker
-/// may be never. So a worker that may have left this many entries behind should queue no more.
-const MAX_ENTRIES_LEFT_BEHIND: u64 = 1024;
 
 /// The pool's own queue, or that of a scope which was opened inside the pool.
 #[derive(Clone, Copy)]
@@ -53,17 +48,11 @@ impl<'a> QueueRef<'a> {
     }
 
     /// Queues the work, and waits for room. A nested queue needs none, and refuses nothing. The job is
-    /// published by a `SeqCst` read-modify-write, for `withdraw_all` to find by its `tag`.
+    /// published by a `SeqCst` read-modify-write.
     #[inline]
-    pub(crate) fn submit<W: Work>(self, work: W, tag: Tag) -> Result<Accepted, Rejected<W>> {
-        let priority = self.priority;
+    pub(crate) fn submit<W: Work>(self, work: W) -> Result<Accepted, Rejected<W>> {
         match self.nested {
-            None => submit::one(
-                self.pool,
-                Route { priority, tag },
-                work,
-                WaitPolicy::Forever,
-            ),
+            None => submit::one(self.pool, self.priority, work, WaitPolicy::Forever),
             Some(level) => Ok(self.submit_nested(level, Job::new(work))),
         }
     }
@@ -87,131 +76,100 @@ impl<'a> QueueRef<'a> {
     }
 
     /// For a thread that is about to wait for the job at `entry`. If the pool may be waiting for this
-    /// very thread, it calls `claim`, and runs or discards the job as the pool would have.
-    pub(crate) fn help<W: Work>(self, entry: EntryId, claim: impl FnOnce() -> Option<W>) {
-        if self.pool.role().holds_up_jobs() {
-            let run = |job: W| as_root(self.pool, || _ = job.run());
-            self.help_with(Some(entry), claim, run);
+    /// very thread, it runs or discards the job as the pool would have. Returns whether it tried to.
+    pub(crate) fn help(self, entry: EntryId) -> bool {
+        let holds_up_jobs = self.pool.role().holds_up_jobs();
+        if holds_up_jobs {
+            self.help_with(
+                || self.remove(entry),
+                |job| as_root(self.pool, || job.run_once()),
+            );
         }
+        holds_up_jobs
     }
 
-    /// As `help`, on a thread that holds up jobs, for a job that may have left its entry already.
-    /// Returns whether `claim` won a job.
+    /// As `help`, on a thread that holds up jobs. Returns whether there was a job to `take`.
     #[inline]
-    pub(super) fn help_with<W: Send>(
+    pub(super) fn help_with(
         self,
-        entry: Option<EntryId>,
-        claim: impl FnOnce() -> Option<W>,
-        run: impl FnOnce(W) + Send,
+        take: impl FnOnce() -> Option<Job>,
+        run: impl FnOnce(Job) + Send,
     ) -> bool {
         if self.pool.scheduler.lifecycle().is_discarding() {
-            return self.discard(entry, claim);
+            return self.discard(take);
         }
         self.pool.as_working(|| {
-            let Some(job) = claim() else { return false };
+            let Some(job) = take() else { return false };
             context::record(Event::StartedByWaiter);
-            self.note_taken(entry);
+            self.note_taken();
             nest(|| run(job));
             true
         })
     }
 
-    /// Calls `claim` for the job at `entry`. If that wins the job, it leaves the pool unrun.
-    pub(crate) fn withdraw<W>(
-        self,
-        entry: Option<EntryId>,
-        claim: impl FnOnce() -> Option<W>,
-    ) -> Option<W> {
-        // Busy from before the claim, so that a `join` cannot return with the counters unfinished.
+    /// Takes the job at `entry` out of the pool, unless somebody has been quicker.
+    pub(crate) fn withdraw(self, entry: EntryId) -> Option<Job> {
+        self.withdraw_with(|| self.remove(entry))
+    }
+
+    /// Takes the first job of a nested queue out of the pool.
+    pub(crate) fn withdraw_first(self) -> Option<Job> {
+        self.withdraw_with(|| self.pop(&mut Cursor::new()))
+    }
+
+    fn withdraw_with(self, take: impl FnOnce() -> Option<Job>) -> Option<Job> {
+        // Busy from before the job leaves, so that a `join` cannot return with the counters unfinished.
         self.pool.scheduler.while_busy(|| {
-            let job = claim()?;
+            let job = take()?;
             self.pool.record(Event::Dropped);
-            self.note_taken(entry);
+            self.note_taken();
             Some(job)
         })
     }
 
-    /// Claims each job that waits with this `tag`, and gives it to `cancel`. A nested queue has only
-    /// the jobs of one scope, and gives them all.
-    ///
-    /// Either this finds a job, or its submitter goes on to see what the caller has stored and fenced.
-    pub(crate) fn withdraw_all(self, tag: Tag, mut cancel: impl FnMut(Job)) {
-        if self.nested.is_some() {
-            let mut cursor = Cursor::new();
-            let withdraw = || self.withdraw(None, || self.claim_first(&mut cursor));
-            return iter::from_fn(withdraw).for_each(cancel);
-        }
-        let (scheduler, priority) = (&self.pool.scheduler, self.priority);
-        let entries = scheduler.while_busy(|| {
-            let entries = scheduler.remove_tagged(Route { priority, tag });
-            self.remove_stale_entries();
-            entries
-        });
-        // Each is claimed only in its turn, so that a destructor which joins a later job can claim that.
-        for mut entry in entries {
-            let claim = || (entry.claim() == Claim::Job).then_some(entry);
-            match self.withdraw(None, claim) {
-                Some(job) => {
-                    scheduler.release_room(priority);
-                    cancel(job);
-                }
-                None => scheduler.note_stale_entry_removed(priority),
-            }
-        }
-    }
-
-    /// Drops a job on behalf of a discard that has begun. Returns whether `claim` won one.
+    /// Drops a job on behalf of a discard that has begun. Returns whether there was one to `take`.
     #[cold]
-    fn discard<W: Send>(self, entry: Option<EntryId>, claim: impl FnOnce() -> Option<W>) -> bool {
-        let job = self.withdraw(entry, || {
-            self.pool.scheduler.lifecycle().count_discard(claim)
-        });
+    fn discard(self, take: impl FnOnce() -> Option<Job>) -> bool {
+        let job = self.withdraw_with(|| self.pool.scheduler.lifecycle().count_discard(take));
         job.map(|job| nest(|| drop(job))).is_some()
     }
 
     /// Drops every job of a nested queue, on behalf of a discard that has begun.
     pub(super) fn discard_nested(self) {
         let mut cursor = Cursor::new();
-        while self.discard(None, || self.claim_first(&mut cursor)) {}
+        while self.discard(|| self.pop(&mut cursor)) {}
     }
 
-    /// Removes and claims the first job of a nested queue. The caller must then call `note_taken`.
+    /// Takes the first job of a nested queue. The caller must then call `note_taken`.
     #[inline]
-    pub(super) fn claim_first(self, cursor: &mut Cursor<Job>) -> Option<Job> {
-        let jobs = self.nested?.jobs();
-        iter::from_fn(|| jobs.pop(cursor))
-            .find_map(|mut job| (job.claim() == Claim::Job).then_some(job))
+    pub(super) fn pop(self, cursor: &mut Cursor<Job>) -> Option<Job> {
+        self.nested?.jobs().pop(cursor)
     }
 
-    /// For a job that has been claimed, with its `entry` if that is still in the queue.
     #[inline]
-    pub(super) fn note_taken(self, entry: Option<EntryId>) {
+    fn remove(self, entry: EntryId) -> Option<Job> {
         match self.nested {
-            None => {
-                if let Some(entry) = entry {
-                    self.remove_entry(entry);
-                    self.pool.scheduler.note_entry_stale(self.priority);
-                }
-            }
-            Some(level) => {
-                self.pool.record(Event::Released(HeldKind::Nested));
-                entry
-                    .into_iter()
-                    .for_each(|entry| level.jobs().remove_stale(entry));
-            }
+            None => self.pool.scheduler.remove(self.priority, entry),
+            Some(level) => level.jobs().remove(entry),
         }
     }
 
-    /// Removes a dead entry from the pool's own queue, if it is first. The caller counts as busy.
-    pub(super) fn remove_entry(self, entry: EntryId) {
-        self.pool.scheduler.mark_stale(self.priority, entry);
-        self.remove_stale_entries();
+    #[inline]
+    pub(super) fn note_taken(self) {
+        match self.nested {
+            None => self.pool.scheduler.release_room(self.priority),
+            Some(_) => self.pool.record(Event::Released(HeldKind::Nested)),
+        }
     }
 
-    fn remove_stale_entries(self) {
-        for level in self.pool.scheduler.remove_stale_entries(self.priority) {
-            decline_invitation(self.pool, level, self.priority);
-        }
+    #[inline]
+    pub(crate) fn is_nested(self) -> bool {
+        self.nested.is_some()
+    }
+
+    /// For the pool's own queue. False if none of these entries, which lie in one segment, still waits.
+    pub(crate) fn may_have_any(self, entries: RangeInclusive<EntryId>) -> bool {
+        self.pool.scheduler.may_have_any(self.priority, entries)
     }
 
     /// Returns whether the running job may go straight on to a job that it would otherwise queue.
@@ -230,33 +188,6 @@ impl<'a> QueueRef<'a> {
             context::record(Event::Completed);
         }
         may_bypass
-    }
-
-    /// Whether a caller that has waited for `joined` jobs, and has `pending` more under way, should
-    /// run its next one with `run_unqueued` rather than queue it.
-    pub(crate) fn should_run_unqueued(self, joined: u64, pending: usize) -> bool {
-        let backlog = || match self.nested {
-            None => self.pool.scheduler.backlog(),
-            Some(level) => level.jobs().len(),
-        };
-        joined >= MAX_ENTRIES_LEFT_BEHIND
-            && self.pool.role() == Role::Working
-            && backlog() >= MAX_ENTRIES_LEFT_BEHIND + pending as u64
-    }
-
-    /// Runs a job that was never queued, on a thread that holds up jobs. If the job belongs to a scope,
-    /// it runs under that scope's lineage and flag.
-    pub(crate) fn run_unqueued<T>(
-        self,
-        scope: Option<(Lineage<'_>, CancelFlag<'_>)>,
-        job: impl FnOnce() -> T,
-    ) -> Result<T, Payload> {
-        let context = self.pool.capture_context();
-        let run = || run_recorded(context.as_ref(), job);
-        self.pool.as_working(|| match scope {
-            None => as_root(self.pool, run),
-            Some((lineage, flag)) => with_link_under(lineage, Link::Flag(flag), |_| run()),
-        })
     }
 }
 

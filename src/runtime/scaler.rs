@@ -40,8 +40,8 @@ const SUBMITTER: usize = 2;
 pub(super) trait Host {
     fn scheduler(&self) -> &Scheduler;
 
-    /// How many jobs wait that another worker could take.
-    fn demand(&self) -> u64;
+    /// Whether more jobs than this wait that another worker could take.
+    fn has_demand_over(&self, jobs: u64) -> bool;
 
     /// Starts a thread that will be the worker with this index.
     fn spawn_thread(&self, index: usize) -> io::Result<JoinHandle<()>>;
@@ -159,7 +159,7 @@ impl Scaler {
     pub(super) fn grow_if_due(&self, host: &impl Host) {
         between_seq_cst();
         // SeqCst: pairs with the fence in `adjust_workers`.
-        if self.can_grow.load(SeqCst) && self.sizing.should_spawn(host.demand()) {
+        if self.can_grow.load(SeqCst) && self.should_spawn(host) {
             self.adjust_workers(host, &mut self.registry.lock());
         }
     }
@@ -214,6 +214,11 @@ impl Scaler {
         IdleAction::Retire
     }
 
+    /// Whether a pool with no idle worker should add one, if it is below its maximum.
+    fn should_spawn(&self, host: &impl Host) -> bool {
+        host.has_demand_over(self.sizing.grow_threshold())
+    }
+
     fn spawn_worker(&self, host: &impl Host, workers: &mut Workers) -> io::Result<()> {
         workers.add(self.has_factory, |index| host.spawn_thread(index))
     }
@@ -224,7 +229,7 @@ impl Scaler {
             // Pairs with the load in `grow_if_due`.
             fence(SeqCst);
             // If the spawn fails, the present workers carry on and the next submit tries again.
-            if self.sizing.should_spawn(host.demand()) && self.spawn_worker(host, workers).is_ok() {
+            if self.should_spawn(host) && self.spawn_worker(host, workers).is_ok() {
                 self.publish(workers);
             }
         }
@@ -325,10 +330,10 @@ impl Scaler {
         if workers.ready() == 1 && self.presence.fetch_and(!HAS_WORKER, Acquire) >= SUBMITTER {
             return IdleAction::WaitForSubmitters;
         }
-        match host.scheduler().backlog() {
-            0 => IdleAction::Retire,
+        match host.scheduler().has_more_than(0) {
+            false => IdleAction::Retire,
             // The worker takes a job, or finds that somebody else has, and then asks again.
-            _ => IdleAction::WaitUntil(Deadline::after(Duration::ZERO)),
+            true => IdleAction::WaitUntil(Deadline::after(Duration::ZERO)),
         }
     }
 }

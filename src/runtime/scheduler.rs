@@ -2,6 +2,7 @@
 //!
 //! Only the scheduler and its `Activity` read a position. The scheduler starts no thread and runs no job.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
@@ -13,8 +14,8 @@ use super::metrics::{HeldKind, Totals};
 use super::room::Room;
 use crate::config::Config;
 use crate::deadline::Deadline;
-use crate::engine::{Consumer, Engine, EntryId, Origin, Route};
-use crate::job::{Claim, Job, LevelId};
+use crate::engine::{Consumer, Engine, EntryId};
+use crate::job::Job;
 use crate::priority::{ByPriority, Priority};
 use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -28,7 +29,7 @@ pub(super) struct Scheduler {
     lifecycle: Lifecycle,
     /// Whether the priorities other than `Normal` can be used.
     has_priorities: AtomicBool,
-    /// Held while their queues are made and while the pool is closed, so that a close misses none.
+    /// Held while their rooms are made and while the pool is closed, so that a close misses none.
     enabling: Mutex<()>,
     /// How many of the queue's entries have not been ordinary jobs. It rises before the push. Relaxed
     /// throughout: it is only a statistic.
@@ -56,7 +57,7 @@ impl Scheduler {
         }
         let _no_close = self.enabling.lock();
         if let Some(rooms) = &self.rooms {
-            rooms.enable(|| rooms.normal().sibling(self.engine.is_closed()));
+            rooms.enable(|| rooms.normal().sibling(self.is_closed()));
         }
         self.engine.enable_priorities();
         self.has_priorities.store(true, Release);
@@ -96,15 +97,22 @@ impl Scheduler {
         self.engine.force_wake();
     }
 
-    /// Queues a job that holds its room, unless the queue is closed to this `origin`.
-    #[inline]
+    /// Queues an entry, unless the pool is closed and the caller is not `privileged`. A discard refuses
+    /// everybody.
     pub(super) fn push(
         &self,
         job: &mut Option<Job>,
-        route: Route,
-        origin: Origin,
+        priority: Priority,
+        is_privileged: impl Fn() -> bool,
     ) -> Option<EntryId> {
-        self.engine.push(job, route, origin)
+        let lifecycle = &self.lifecycle;
+        let is_open = || lifecycle.is_open() || is_privileged() && !lifecycle.is_discarding();
+        let entry = self.engine.push(job, priority, is_open);
+        if entry.is_none() {
+            // The refused claim may have kept the pool from looking idle.
+            self.while_busy(|| ());
+        }
+        entry
     }
 
     /// Calls `push` for an entry that is not an ordinary job.
@@ -121,40 +129,44 @@ impl Scheduler {
     pub(super) fn push_if_uncontested(
         &self,
         job: &mut Option<Job>,
-        route: Route,
+        priority: Priority,
     ) -> Option<EntryId> {
-        let Some(room) = self.room(route.priority) else {
-            return self.push(job, route, Origin::External);
-        };
-        if room.acquire_spare(1) == 0 {
+        let room = self.room(priority);
+        if room.is_some_and(|room| room.acquire_spare(1) == 0) {
             return None;
         }
-        let entry = self.push(job, route, Origin::External);
+        let entry = self.engine.push(job, priority, || self.lifecycle.is_open());
         if entry.is_none() {
-            room.release(1);
+            self.note_refusal(priority, 1);
         }
         entry
     }
 
+    /// Gives back the room of jobs that a closed queue has refused. Their claims may have kept the pool
+    /// from looking idle.
+    #[cold]
+    fn note_refusal(&self, priority: Priority, jobs: usize) {
+        self.while_busy(|| ());
+        self.room(priority).inspect(|room| room.release(jobs));
+    }
+
     /// As `push_if_uncontested`, for some of the first jobs. Returns how many it queued.
     pub(super) fn push_many(&self, jobs: &mut [Option<Job>], priority: Priority) -> usize {
-        let Some(room) = self.room(priority) else {
-            return self.engine.push_many(jobs, priority);
-        };
-        let acquired = room.acquire_spare(jobs.len());
+        let room = self.room(priority);
+        let acquired = room.map_or(jobs.len(), |room| room.acquire_spare(jobs.len()));
         // The engine may take them in several parts, and room that is given back could make another
         // submitter find the pool full for nothing.
-        let (mut pushed, route) = (0, priority.into());
+        let (mut pushed, is_open) = (0, || self.lifecycle.is_open());
         while pushed < acquired {
             let rest = &mut jobs[pushed..acquired];
-            pushed += match self.engine.push_many(rest, priority) {
-                0 if self.push(&mut rest[0], route, Origin::External).is_some() => 1,
+            pushed += match self.engine.push_many(rest, priority, is_open) {
+                0 if self.engine.push(&mut rest[0], priority, is_open).is_some() => 1,
                 0 => break,
                 count => count,
             };
         }
         if pushed < acquired {
-            room.release(acquired - pushed);
+            self.note_refusal(priority, acquired - pushed);
         }
         pushed
     }
@@ -167,55 +179,32 @@ impl Scheduler {
         }
     }
 
-    /// Lets `remove_stale_entries` remove the entry.
-    pub(super) fn mark_stale(&self, priority: Priority, entry: EntryId) {
-        self.engine.mark_stale(priority, entry);
+    /// Takes an entry out of the queue, unless a worker has been quicker. The caller counts as busy.
+    #[inline]
+    pub(super) fn remove(&self, priority: Priority, entry: EntryId) -> Option<Job> {
+        let job = self.engine.remove(priority, entry)?;
+        self.activity.finish_entry();
+        Some(job)
     }
 
-    /// Removes the marked entries that are first in the queue. The caller counts as busy, since the
-    /// removal may leave the pool idle.
-    ///
-    /// Returns the invitations among them. If no worker is free to take one, it would otherwise keep
-    /// every later entry from being first.
-    #[must_use]
-    pub(super) fn remove_stale_entries(&self, priority: Priority) -> Vec<LevelId> {
-        let mut invitations = Vec::new();
-        self.engine
-            .take_stale(priority, |mut job| match job.claim() {
-                Claim::Invitation(level) => invitations.push(level),
-                Claim::Proxy => {}
-                _ => self.note_stale_entry_removed(priority),
-            });
-        invitations
+    /// False if none of these entries, which lie in one segment, can be removed any more.
+    pub(super) fn may_have_any(
+        &self,
+        priority: Priority,
+        entries: RangeInclusive<EntryId>,
+    ) -> bool {
+        self.engine.may_have_any(priority, entries)
     }
 
-    /// Takes every entry that was pushed by this route. The caller counts as busy.
-    pub(super) fn remove_tagged(&self, route: Route) -> Vec<Job> {
-        self.engine.remove_tagged(route)
-    }
-
-    /// Frees the room of a job that has been claimed where it waits.
-    pub(super) fn note_entry_stale(&self, priority: Priority) {
-        if let Some(room) = self.room(priority) {
-            room.note_entry_stale();
-        }
-    }
-
-    pub(super) fn note_stale_entry_removed(&self, priority: Priority) {
-        if let Some(room) = self.room(priority) {
-            room.note_stale_entry_removed();
-        }
-    }
-
-    /// How many entries the queue has, stale ones included.
-    pub(super) fn backlog(&self) -> u64 {
-        self.engine.backlog()
+    /// Whether more entries than this wait for a worker.
+    pub(super) fn has_more_than(&self, entries: u64) -> bool {
+        self.engine.has_more_than(entries)
     }
 
     /// How many jobs wait, in the queue or elsewhere, given recent `totals`.
     pub(super) fn queued(&self, totals: &Totals) -> u64 {
         // This count never misses a job that is on its way from queued to active.
-        let accepted = self.engine.pushed() + totals.ever_held();
+        let accepted = self.engine.tail().pushed + totals.ever_held();
         let queued = accepted.saturating_sub(totals.dequeued + self.uncounted.load(Relaxed));
         // But `dequeued` may be stale, and the count exceed the capacity. These two bounds are
         // current, and the 1 keeps the job that is on its way.
@@ -223,7 +212,7 @@ impl Scheduler {
             Some(_) => self.rooms().map(|room| room.in_use()).sum(),
             None => u64::MAX,
         };
-        let with_room = self.backlog() + totals.now_held(HeldKind::Keyed);
+        let with_room = self.engine.span() + totals.now_held(HeldKind::Keyed);
         let without_room = totals.now_held(HeldKind::Nested) + totals.now_held(HeldKind::Woken);
         queued.min(with_room.min(in_use).max(1) + without_room)
     }
@@ -246,7 +235,7 @@ impl Scheduler {
     pub(super) fn is_empty(&self) -> bool {
         match self.lifecycle.is_open() {
             true => self.engine.is_empty(),
-            false => self.backlog() == 0,
+            false => !self.has_more_than(0),
         }
     }
 
@@ -267,6 +256,25 @@ impl Scheduler {
         }
     }
 
+    #[inline]
+    pub(super) fn begin_work(&self) {
+        self.activity.begin_work();
+    }
+
+    /// For a thread that has `finished` this many entries since `begin_work`.
+    #[inline]
+    pub(super) fn end_work(&self, finished: u64) {
+        if self.activity.end_work(finished) {
+            self.check_idle();
+        }
+    }
+
+    /// Whether some thread waits for the pool to be idle.
+    #[inline]
+    pub(super) fn is_watched(&self) -> bool {
+        self.activity.is_watched()
+    }
+
     /// Calls `work` with the current thread counted as busy, so that the pool is not idle.
     #[inline]
     pub(super) fn while_busy<R>(&self, work: impl FnOnce() -> R) -> R {
@@ -275,23 +283,21 @@ impl Scheduler {
         impl Drop for Busy<'_> {
             #[inline]
             fn drop(&mut self) {
-                if self.0.activity.end_work() {
-                    self.0.check_idle();
-                }
+                self.0.end_work(0);
             }
         }
 
-        self.activity.begin_work();
+        self.begin_work();
         let _busy = Busy(self);
         work()
     }
 
     /// Returns whether the pool became idle in time.
     pub(super) fn join(&self, deadline: Deadline) -> bool {
-        let position = self.engine.tail();
+        let claimed = self.engine.tail().claimed;
         self.activity.watch();
         self.check_idle();
-        let was_idle = self.activity.wait_until_idle_at(position, deadline);
+        let was_idle = self.activity.wait_until_idle_at(claimed, deadline);
         self.activity.unwatch();
         was_idle
     }
@@ -299,10 +305,10 @@ impl Scheduler {
     /// Refuses jobs from outside. The pool finishes once it is idle and not before, since a running
     /// job may still submit.
     pub(super) fn close(&self) {
+        let no_new_rooms = self.enabling.lock();
         self.lifecycle.begin_closing();
-        let no_new_queues = self.enabling.lock();
-        self.engine.close();
-        drop(no_new_queues);
+        drop(no_new_rooms);
+        self.engine.flush();
         self.rooms().for_each(|room| room.close());
         // The first closer stays a watcher for ever, so each last busy worker checks for idleness.
         if self.lifecycle.begin_drain() {
@@ -312,18 +318,27 @@ impl Scheduler {
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.engine.is_closed()
+        !self.lifecycle.is_open()
+    }
+
+    /// Refuses every later push, even of the pool's own threads.
+    pub(super) fn begin_discard(&self) {
+        self.lifecycle.begin_discard();
+        self.engine.flush();
     }
 
     /// Gives each entry to `take` in turn, until the queue is empty. The caller counts as busy.
-    pub(super) fn take_each(&self, take: impl FnMut(Job, Priority)) {
-        self.engine.take_each(take);
+    pub(super) fn take_each(&self, mut take: impl FnMut(Job, Priority)) {
+        self.engine.take_each(|job, priority| {
+            self.activity.finish_entry();
+            take(job, priority);
+        });
     }
 
     fn check_idle(&self) {
         // This comes first, since a pool that was open when it was idle may have accepted a job since.
         let is_draining = self.lifecycle.has_begun_drain();
-        let is_idle = self.activity.check(&self.engine) == Idleness::Idle;
+        let is_idle = self.activity.check(|| self.engine.tail()) == Idleness::Idle;
         if is_draining && is_idle && self.lifecycle.finish() {
             self.engine.wake_all();
         }

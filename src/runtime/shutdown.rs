@@ -45,7 +45,7 @@ fn discard_backlog(pool: &Arc<Shared>) -> usize {
 /// worker free, but workers take no job once the discard has begun.
 fn drop_each_job(pool: &Arc<Shared>) -> usize {
     let mut count = 0;
-    pool.scheduler.lifecycle().begin_discard();
+    pool.scheduler.begin_discard();
     // These come first, since a holder may be kept alive by nothing but its entry in the queue.
     pool.holders.for_each(|holder| holder.discard());
     pool.scheduler.take_each(|mut job, priority| {
@@ -60,7 +60,6 @@ fn drop_each_job(pool: &Arc<Shared>) -> usize {
                 pool.record(Event::Dropped);
                 pool.record(Event::Released(HeldKind::Woken));
             }
-            Claim::Stale => pool.scheduler.note_stale_entry_removed(priority),
             Claim::Proxy | Claim::Invitation(_) => {}
         }
         pool.config.reporter.guard(|| drop(job));

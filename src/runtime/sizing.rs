@@ -47,9 +47,9 @@ impl Sizing {
         self.min.map_or(max, |min| min.min(max))
     }
 
-    /// Whether a pool with no idle worker should add one, if it is below its maximum.
-    pub(super) fn should_spawn(&self, backlog: u64) -> bool {
-        backlog > self.grow_threshold
+    /// How many jobs may wait before a pool with no idle worker adds one.
+    pub(super) fn grow_threshold(&self) -> u64 {
+        self.grow_threshold
     }
 
     /// For a worker that has been idle since `own_idle_since`, in a pool of `ready` workers of which

@@ -13,7 +13,7 @@ use super::room::{Closed, Room, Waiter};
 use super::shared::Shared;
 use super::{stack, wrapped};
 use crate::deadline::Deadline;
-use crate::engine::{EntryId, Origin, Route};
+use crate::engine::EntryId;
 use crate::error::{RejectReason, Rejected};
 use crate::job::{Job, Work};
 use crate::priority::Priority;
@@ -44,13 +44,8 @@ impl Permit<'_> {
 
     /// Queues the job. A refused job stays with the caller.
     pub(crate) fn push(self, job: &mut Option<Job>) -> Result<Accepted, RejectReason> {
-        let route = self.priority.into();
-        self.push_by(route, job)
-    }
-
-    fn push_by(self, route: Route, job: &mut Option<Job>) -> Result<Accepted, RejectReason> {
         let pool = self.pool;
-        let pushed = push_entry(pool, job, route, false);
+        let pushed = push_entry(pool, job, self.priority, false);
         match job {
             None => self.keep(),
             Some(_) => drop(self),
@@ -79,7 +74,7 @@ pub(super) fn drop_unqueued(pool: &Shared, job: impl Send) {
 #[inline]
 pub(super) fn one<W: Work>(
     pool: &Arc<Shared>,
-    route: Route,
+    priority: Priority,
     work: W,
     wait: WaitPolicy,
 ) -> Result<Accepted, Rejected<W>> {
@@ -87,12 +82,12 @@ pub(super) fn one<W: Work>(
     wrapped::pack_into(pool, work, &mut job);
     // The usual case is kept apart, since a `RejectReason` is large enough to slow it down.
     if !pool.scaler.is_elastic() {
-        if let Some(entry) = pool.scheduler.push_if_uncontested(&mut job, route) {
+        if let Some(entry) = pool.scheduler.push_if_uncontested(&mut job, priority) {
             mem::forget(job);
             return Ok(Some(entry));
         }
     }
-    submit_job(pool, route, &mut job, wait).map_err(|reason| Rejected {
+    submit_job(pool, priority, &mut job, wait).map_err(|reason| Rejected {
         job: wrapped::unpack(job.expect("a refused job stays put")),
         reason,
     })
@@ -108,7 +103,7 @@ pub(super) fn all(
         let push_many = || Ok(pool.scheduler.push_many(jobs, priority));
         // If that fails, so does the push of one job, which counts the refusal.
         let pushed = match pool.scaler.around_push(pool, push_many).unwrap_or(0) {
-            0 => submit_job(pool, priority.into(), &mut jobs[0], WaitPolicy::Forever).map(|_| 1),
+            0 => submit_job(pool, priority, &mut jobs[0], WaitPolicy::Forever).map(|_| 1),
             pushed => Ok(pushed),
         };
         let refuse_rest = |_: &_| (1..jobs.len()).for_each(|_| pool.record(Event::Rejected));
@@ -120,11 +115,11 @@ pub(super) fn all(
 
 fn submit_job(
     pool: &Arc<Shared>,
-    route: Route,
+    priority: Priority,
     job: &mut Option<Job>,
     wait: WaitPolicy,
 ) -> Result<Accepted, RejectReason> {
-    reserve(pool, route.priority, wait)?.push_by(route, job)
+    reserve(pool, priority, wait)?.push(job)
 }
 
 #[inline]
@@ -224,8 +219,7 @@ pub(super) fn uncounted<W: Work>(
     is_accepted: bool,
 ) -> Result<EntryId, Rejected<W>> {
     let mut entry = Some(Job::new(work));
-    let push =
-        || push_entry(pool, &mut entry, priority.into(), is_accepted)?.ok_or(RejectReason::Closed);
+    let push = || push_entry(pool, &mut entry, priority, is_accepted)?.ok_or(RejectReason::Closed);
     let pushed = pool.scheduler.push_uncounted(push);
     pushed.map_err(|reason| Rejected {
         job: entry.expect("a refused entry stays put").into_inner(),
@@ -237,24 +231,17 @@ pub(super) fn uncounted<W: Work>(
 fn push_entry(
     pool: &Arc<Shared>,
     entry: &mut Option<Job>,
-    route: Route,
+    priority: Priority,
     is_accepted: bool,
 ) -> Result<Accepted, RejectReason> {
-    let mut push = |origin| {
-        let push = || {
-            pool.scheduler
-                .push(entry, route, origin)
-                .ok_or(RejectReason::Closed)
-        };
-        pool.scaler.around_push(pool, push)
-    };
-    match push(Origin::External) {
-        // Who is calling matters only once the pool is closed.
-        Err(RejectReason::Closed) if is_accepted || pool.role().is_busy() => {
-            let lifecycle = pool.scheduler.lifecycle();
-            lifecycle
-                .unless_discarding(|| push(Origin::Internal))
-                .transpose()
+    // Who is calling matters only once the pool is closed.
+    let is_privileged = || is_accepted || pool.role().is_busy();
+    let push = || (pool.scheduler.push(entry, priority, is_privileged)).ok_or(RejectReason::Closed);
+    match pool.scaler.around_push(pool, push) {
+        Err(RejectReason::Closed)
+            if is_privileged() && pool.scheduler.lifecycle().is_discarding() =>
+        {
+            Ok(None)
         }
         pushed => pushed.map(Some),
     }

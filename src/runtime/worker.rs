@@ -1,7 +1,7 @@
 //! A worker thread from its start to its end, with the one loop that serves both engines.
 
+use std::io;
 use std::time::Instant;
-use std::{io, mem};
 
 use super::context::{self, Membership, Role};
 use super::metrics::{Event, HeldKind, WorkerCounts};
@@ -16,7 +16,7 @@ use super::steal::thief::accept_invitation;
 use crate::chunk::Trimmer;
 use crate::config::{Factory, ThreadHook};
 use crate::deadline::Deadline;
-use crate::engine::{Consumer, TRIM_DELAY};
+use crate::engine::{Consumer, Popped, TRIM_DELAY};
 use crate::error::BoxError;
 use crate::job::{Claim, Job, LevelId};
 use crate::priority::Priority;
@@ -30,18 +30,18 @@ impl Host for Arc<Shared> {
         &self.scheduler
     }
 
-    fn demand(&self) -> u64 {
-        let backlog = self.scheduler.backlog();
-        if backlog > 0 && self.scheduler.is_full() {
-            // Jobs that wait for their keys have filled the queue, which is past any threshold.
-            return u64::MAX;
-        }
-        if backlog == 0 || self.stacks.get().is_none() {
-            return backlog;
-        }
+    fn has_demand_over(&self, jobs: u64) -> bool {
         // The jobs of a nested scope have one entry between them.
-        let nested = self.metrics.totals().now_held(HeldKind::Nested);
-        backlog + nested.saturating_sub(1)
+        let nested = self
+            .stacks
+            .get()
+            .map_or(0, |_| self.metrics.totals().now_held(HeldKind::Nested));
+        let entries = match self.scheduler.is_full() {
+            // Jobs that wait for their keys have filled the queue, which is past any threshold.
+            true => 0,
+            false => jobs.saturating_sub(nested.saturating_sub(1)),
+        };
+        self.scheduler.has_more_than(entries)
     }
 
     fn spawn_thread(&self, index: usize) -> io::Result<JoinHandle<()>> {
@@ -86,7 +86,11 @@ fn worker_main(pool: &Arc<Shared>, index: usize) {
                     index,
                     membership,
                     counts,
-                    idle_since: Instant::now(),
+                    shift: Shift {
+                        pool,
+                        finished: 0,
+                        idle_since: Instant::now(),
+                    },
                     consumer: pool.scheduler.consumer(index),
                     chunks: Trimmer::new(),
                 };
@@ -131,13 +135,59 @@ fn run_factory(pool: &Shared, factory: &Factory, index: usize) -> bool {
     has_state
 }
 
+/// A stretch of time for which a worker counts as busy.
+struct Shift<'a> {
+    pool: &'a Arc<Shared>,
+    /// The entries that it has taken in this stretch. It is 0 between stretches.
+    finished: u64,
+    /// Kept up to date only in an elastic pool.
+    idle_since: Instant,
+}
+
+impl Shift<'_> {
+    #[inline]
+    fn note_entry(&mut self) {
+        self.finished += 1;
+        if self.finished == 1 {
+            self.begin();
+        }
+    }
+
+    #[cold]
+    fn begin(&self) {
+        self.pool.scheduler.begin_work();
+        if self.pool.scaler.is_elastic() {
+            self.pool.scaler.note_busy(self.pool);
+        }
+    }
+
+    #[inline]
+    fn end_if_watched(&mut self) {
+        if self.pool.scheduler.is_watched() {
+            self.end();
+        }
+    }
+
+    fn end(&mut self) {
+        if self.finished == 0 {
+            return;
+        }
+        if self.pool.scaler.is_elastic() {
+            self.pool.scaler.note_idle(self.pool);
+            self.idle_since = Instant::now();
+        }
+        self.pool
+            .scheduler
+            .end_work(std::mem::take(&mut self.finished));
+    }
+}
+
 struct Worker<'a> {
     pool: &'a Arc<Shared>,
     index: usize,
     membership: &'a Membership<'a>,
     counts: &'a WorkerCounts,
-    /// Kept up to date only in an elastic pool.
-    idle_since: Instant,
+    shift: Shift<'a>,
     consumer: Consumer<'a>,
     chunks: Trimmer,
 }
@@ -150,16 +200,14 @@ impl Worker<'_> {
         } = &**self.pool;
         let may_be_unwanted = || scheduler.lifecycle().is_finished() || scaler.has_surplus();
         loop {
-            scheduler.while_busy(|| {
-                self.membership.set_role(Role::Working);
-                self.run_jobs();
-                self.membership.set_role(Role::BetweenJobs);
-            });
+            self.membership.set_role(Role::Working);
+            self.run_jobs();
+            self.membership.set_role(Role::BetweenJobs);
             if scheduler.lifecycle().is_discarding() {
                 // The queue may not be empty yet, but none of it is for this worker.
                 scheduler.join(Deadline::NEVER);
             }
-            match scaler.idle(self.pool, self.index, self.idle_since) {
+            match scaler.idle(self.pool, self.index, self.shift.idle_since) {
                 IdleAction::WaitUntil(deadline) => self.wait(deadline, may_be_unwanted),
                 IdleAction::WaitForSubmitters => {
                     let interrupted = || may_be_unwanted() || scaler.have_submitters_left();
@@ -187,52 +235,40 @@ impl Worker<'_> {
         let Shared {
             scheduler, scaler, ..
         } = &**self.pool;
-        let mut has_worked = false;
         let mut job = None;
         while !scaler.has_surplus() && !scheduler.lifecycle().is_discarding() {
-            let Some(priority) = self.consumer.pop(&mut job) else {
-                break;
-            };
-            let mut note_busy = || {
-                if !mem::replace(&mut has_worked, true) && scaler.is_elastic() {
-                    scaler.note_busy(self.pool);
-                }
+            let priority = match self.consumer.pop(&mut job, || self.shift.end_if_watched()) {
+                Popped::Job(priority) => priority,
+                Popped::Retry => continue,
+                Popped::Empty => break,
             };
             match job.as_mut().map_or(Claim::Job, Job::claim) {
                 Claim::Job => {
                     scheduler.release_room(priority);
                     self.counts.begin_job();
-                    note_busy();
+                    self.shift.note_entry();
                     self.pool.run_job(&mut job, self.counts);
                     self.counts.end_job();
                 }
                 Claim::Timer => {
                     self.counts.begin_job();
                     self.counts.record(Event::Released(HeldKind::Woken));
-                    note_busy();
+                    self.shift.note_entry();
                     job.take().into_iter().for_each(Job::run_once);
                     self.counts.end_job();
                 }
                 Claim::Proxy => {
-                    note_busy();
+                    self.shift.note_entry();
                     job.take().into_iter().for_each(Job::run_once);
-                }
-                Claim::Stale => {
-                    job = None;
-                    scheduler.note_stale_entry_removed(priority);
                 }
                 Claim::Invitation(level) => {
                     job = None;
-                    note_busy();
+                    self.shift.note_entry();
                     self.steal(level, priority);
                 }
             }
         }
-
-        if has_worked && scaler.is_elastic() {
-            scaler.note_idle(self.pool);
-            self.idle_since = Instant::now();
-        }
+        self.shift.end();
     }
 
     #[inline(never)]

@@ -45,8 +45,8 @@ pub(super) fn pack_all(
 #[inline]
 pub(super) fn pack_into<W: Work>(pool: &Shared, work: W, job: &mut Option<Job>) {
     *job = Some(Job::new(work));
-    // Only tasks, and entries that are not jobs, must be claimed.
-    if !W::MUST_BE_CLAIMED && pool.config.around_job.is_some() {
+    // Only tasks, and entries that are not jobs, are removable.
+    if !W::IS_REMOVABLE && pool.config.around_job.is_some() {
         wrap(pool, job);
     }
 }

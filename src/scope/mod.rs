@@ -3,6 +3,7 @@
 #[cfg(doctest)]
 mod compile_fail;
 mod count;
+mod entries;
 mod fallible;
 mod state;
 
@@ -13,7 +14,7 @@ use std::{fmt, panic};
 use crate::deadline::Deadline;
 use crate::error::JobError;
 use crate::pool::ThreadPool;
-use crate::runtime::{CancelFlag, Lineage, QueueRef, Runtime};
+use crate::runtime::{CancelFlag, QueueRef, Runtime};
 use crate::task::RawHandle;
 use crate::unwind;
 pub use fallible::TryScope;
@@ -160,10 +161,6 @@ impl<'scope> Scope<'scope, '_> {
 
     pub(crate) fn cancel_flag(&self) -> CancelFlag<'scope> {
         self.state.cancel_flag()
-    }
-
-    pub(crate) fn lineage(&self) -> Lineage<'scope> {
-        self.state.lineage
     }
 
     pub(crate) fn runtime(&self) -> &'scope Runtime {

@@ -1,18 +1,19 @@
 //! A scope's record of its jobs: how many have yet to end, and what went wrong.
 
-use std::panic;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::{iter, panic};
 
 use crossbeam_utils::CachePadded;
 
 use super::count::JobCount;
+use super::entries::EntrySet;
 use crate::deadline::Deadline;
 use crate::error::{JobError, JobFault};
 use crate::first::First;
 use crate::job::Job;
 use crate::runtime::{
-    CancelFlag, EntryId, Frame, HeldKind, Lineage, Link, QueueRef, Runtime, Tag, with_link,
+    CancelFlag, EntryId, Frame, HeldKind, Lineage, Link, QueueRef, Runtime, with_link,
 };
 use crate::spin;
 use crate::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -58,11 +59,13 @@ impl Failures {
 pub(super) struct ScopeState<'a> {
     pub(super) runtime: &'a Runtime,
     pub(super) queue: QueueRef<'a>,
-    /// 1 once the scope has been cancelled. Its address is the tag of the scope's jobs.
+    /// 1 once the scope has been cancelled.
     cancelled: &'a AtomicUsize,
     /// It ends with a link to `cancelled`.
-    pub(super) lineage: Lineage<'a>,
+    lineage: Lineage<'a>,
     jobs: JobCount,
+    /// Stays empty if the queue is nested, since that has only this scope's jobs.
+    entries: EntrySet,
     unjoined: First<Payload>,
     lost: First<String>,
     /// Panics that are still in their tasks. Relaxed throughout: the jobs' ends order it.
@@ -87,6 +90,7 @@ impl ScopeState<'_> {
                     cancelled: &cancelled,
                     lineage,
                     jobs: JobCount::new(),
+                    entries: EntrySet::new(),
                     unjoined: First::new(),
                     lost: First::new(),
                     undelivered: AtomicUsize::new(0),
@@ -106,10 +110,21 @@ impl ScopeState<'_> {
         if self.cancelled.swap(1, Release) == 0 {
             // Pairs with the load in `submit`: either this finds a new job, or its spawner cancels it.
             fence(SeqCst);
-            let cancel = |job: Job| job.into_inner::<TaskEntry>().cancel();
-            // An unwind would leave jobs that the scope waits for, and that nobody runs or drops.
-            unwind::forbid(|| self.queue.withdraw_all(Tag::of(self.cancelled), cancel));
+            self.cancel_waiting_jobs();
         }
+    }
+
+    /// Takes one job at a time, so that a destructor which joins a later one finds that in the queue.
+    #[cold]
+    fn cancel_waiting_jobs(&self) {
+        let nested = iter::from_fn(|| self.queue.withdraw_first());
+        let queued = self
+            .entries
+            .drain()
+            .filter_map(|entry| self.queue.withdraw(entry));
+        let cancel = |job: Job| job.into_inner::<TaskEntry>().cancel();
+        // An unwind would leave jobs that the scope waits for, and that nobody runs or drops.
+        unwind::forbid(|| nested.chain(queued).for_each(cancel));
     }
 
     /// Counts a new task of this scope, and queues it unless the scope is cancelled.
@@ -122,11 +137,18 @@ impl ScopeState<'_> {
                 self.runtime.held(HeldKind::Nested).note_cancelled();
                 return entry.cancel();
             }
-            handle.note_submitted(self.queue.submit(entry, Tag::of(self.cancelled)));
+            let submitted = self.queue.submit(entry);
+            if let (Ok(Some(entry)), false) = (&submitted, self.queue.is_nested()) {
+                self.entries
+                    .insert(*entry, |entries| self.queue.may_have_any(entries));
+                // Pairs with the fence in `cancel`.
+                fence(SeqCst);
+            }
+            handle.note_submitted(submitted);
             between_seq_cst();
             // SeqCst: pairs with the fence in `cancel`.
             if self.cancelled.load(SeqCst) != 0 {
-                handle.cancel();
+                self.cancel_waiting_jobs();
             }
         });
     }
@@ -181,7 +203,7 @@ impl Drop for JobEnd {
     }
 }
 
-/// A scope as the owner of a task. It is not a reference, since a stale entry may outlive the scope.
+/// A scope as the owner of a task. It is not a reference, since the task's memory may outlive the scope.
 pub(super) struct ScopeRef<'a>(NonNull<ScopeState<'a>>);
 
 // SAFETY: it is used as a `&ScopeState`, which is `Sync`.

@@ -6,7 +6,6 @@ pub(crate) use std::sync::{Condvar as RawCondvar, Mutex as RawMutex};
 pub(crate) use std::{thread, thread_local as local};
 
 pub(crate) use atomic_wait as futex;
-pub(crate) use crossbeam_utils::Backoff;
 
 /// Under loom, sizes shrink, nothing spins and no timer expires.
 pub(crate) const UNDER_LOOM: bool = false;
@@ -64,6 +63,13 @@ pub(crate) trait WithMut<T> {
 impl WithMut<usize> for atomic::AtomicUsize {
     #[inline]
     fn with_mut<R>(&mut self, access: impl FnOnce(&mut usize) -> R) -> R {
+        access(self.get_mut())
+    }
+}
+
+impl WithMut<u64> for atomic::AtomicU64 {
+    #[inline]
+    fn with_mut<R>(&mut self, access: impl FnOnce(&mut u64) -> R) -> R {
         access(self.get_mut())
     }
 }

@@ -1,8 +1,7 @@
 //! A job with a result: what plain and scoped handles and maps all stand on.
 //!
 //! A task is one block of memory, with counted references from its [`RawHandle`] and from its entry
-//! in the queue. Several threads may reach for the job, and the first to *claim* it decides its
-//! fate. An entry whose job somebody else has claimed is *stale*, and does nothing.
+//! in the queue. Whoever takes that entry out has the *claim* on the job, and decides its fate.
 
 mod cell;
 mod promise;
@@ -15,7 +14,7 @@ use std::sync::Arc;
 
 use crate::deadline::Deadline;
 use crate::error::{JobError, JobFault};
-use crate::job::{Claim, Completion, Work};
+use crate::job::{Completion, Work};
 use crate::runtime::{CancelFlag, EntryId, Lineage, QueueRef, WeakRuntime, nest};
 use crate::spin;
 use crate::unwind::Payload;
@@ -122,15 +121,6 @@ impl TaskRef {
         unsafe { self.0.as_ref() }
     }
 
-    /// The job, unless somebody else has claimed it.
-    #[inline]
-    pub(crate) fn claim(&self) -> Option<TaskEntry> {
-        self.header().state.claim_and_retain().then(|| TaskEntry {
-            task: ManuallyDrop::new(Self(self.0)),
-            has_won: Some(true),
-        })
-    }
-
     pub(crate) fn is_claimed(&self) -> bool {
         self.header().state.load().is_claimed()
     }
@@ -147,15 +137,20 @@ impl TaskRef {
 
     /// `TaskOwner::cancel`, for a job that has an ordinary entry in `queue`.
     pub(crate) fn cancel_in(&self, queue: QueueRef<'_>, entry: Option<EntryId>) -> bool {
-        let is_queued = entry.is_some() && !self.is_claimed();
-        let job = is_queued.then(|| queue.withdraw(entry, || self.claim()));
-        job.flatten().map(TaskEntry::cancel).is_some()
+        let job = entry
+            .filter(|_| !self.is_claimed())
+            .and_then(|entry| queue.withdraw(entry));
+        job.map(|job| job.into_inner::<TaskEntry>().cancel())
+            .is_some()
     }
 
     /// `TaskOwner::help`, for a job that has an ordinary entry in `queue`.
     pub(crate) fn help_in(&self, queue: QueueRef<'_>, entry: Option<EntryId>) {
         if let Some(entry) = entry.filter(|_| !self.is_claimed()) {
-            queue.help(entry, || self.claim());
+            // If a worker has been quicker, it is about to say the same.
+            if queue.help(entry) && !self.is_claimed() {
+                self.header().state.claim();
+            }
         }
     }
 
@@ -205,16 +200,11 @@ impl Drop for TaskRef {
     }
 }
 
-/// A task as the pool carries it. Dropping it discards the job, unless somebody else has claimed that.
-pub(crate) struct TaskEntry {
-    task: ManuallyDrop<TaskRef>,
-    /// The outcome of this entry's one attempt to claim the job, once it has been made. With a `Claim`
-    /// here, the entry would no longer be passed in registers.
-    has_won: Option<bool>,
-}
+/// A task as the pool carries it, and the claim on its job. Dropping it discards the job.
+pub(crate) struct TaskEntry(ManuallyDrop<TaskRef>);
 
 impl TaskEntry {
-    /// Drops the job with this error as its result, unless somebody else has claimed it.
+    /// Drops the job with this error as its result.
     #[cold]
     pub(crate) fn abort(self, error: JobError) {
         // The job's destructor may cancel or submit another job, and so on.
@@ -230,35 +220,21 @@ impl TaskEntry {
     ///
     /// The entry is not used again.
     unsafe fn abort_in_place(&mut self, error: JobError) {
-        // SAFETY: either branch gives up the entry's reference, and the first has won the claim.
-        unsafe {
-            match self.claim() {
-                Claim::Job => (self.task.header().vtable.abort)(self.task.0, error),
-                _ => ManuallyDrop::drop(&mut self.task),
-            }
-        }
+        self.0.header().state.claim();
+        // SAFETY: the entry has the claim, and gives up its reference.
+        unsafe { (self.0.header().vtable.abort)(self.0.0, error) }
     }
 }
 
 impl Work for TaskEntry {
-    const MUST_BE_CLAIMED: bool = true;
+    const IS_REMOVABLE: bool = true;
 
     #[inline]
-    fn claim(&mut self) -> Claim {
-        let claim = || self.task.header().state.claim();
-        match self.has_won.get_or_insert_with(claim) {
-            true => Claim::Job,
-            false => Claim::Stale,
-        }
-    }
-
-    #[inline]
-    fn run(mut self) -> Completion {
-        if self.claim() == Claim::Job {
-            let entry = ManuallyDrop::new(self);
-            // SAFETY: the entry has won the claim, and gives up its reference.
-            unsafe { (entry.task.header().vtable.run)(entry.task.0) };
-        }
+    fn run(self) -> Completion {
+        let task = &ManuallyDrop::new(self).0;
+        task.header().state.claim();
+        // SAFETY: the entry has the claim, and gives up its reference.
+        unsafe { (task.header().vtable.run)(task.0) };
         Completion::Recorded
     }
 }

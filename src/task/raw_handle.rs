@@ -76,10 +76,14 @@ impl<T: Send + 'static> RawHandle<'static, T> {
         let (mut handle, entry) = Self::new(runtime, owner, job);
         let task = handle.task.0;
         let take_back = |entry: TaskEntry| {
-            let is_won = entry.task.0 == task && entry.task.header().state.claim();
-            assert!(is_won, "nobody else has seen the task");
-            // SAFETY: `new` made the task with these types, and the claim has just been won.
-            unsafe { Cell::<F, T, O>::take_job(task) }
+            assert!(
+                ManuallyDrop::new(entry).0.0 == task,
+                "the entry is this task's"
+            );
+            // SAFETY: `new` made the task with these types. The entry had the claim and this reference.
+            let (job, _reference) =
+                unsafe { (Cell::<F, T, O>::take_job(task), TaskRef::from_raw(task)) };
+            job
         };
         handle.entry = queue(entry).map_err(|rejected| rejected.map(take_back))?;
         Ok(handle)
@@ -114,10 +118,7 @@ impl<'a, T: Send + 'a> RawHandle<'a, T> {
             _result: PhantomData,
             _borrows: PhantomData,
         };
-        let entry = TaskEntry {
-            task: reference(),
-            has_won: None,
-        };
+        let entry = TaskEntry(reference());
         (handle, entry)
     }
 }

@@ -4,7 +4,7 @@ use crate::runtime::CancelFlag;
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-/// Somebody has won the right to run or drop the job.
+/// Somebody has begun to run or drop the job.
 const CLAIMED: usize = 0b0001;
 /// The result is stored, and belongs to the handle.
 const DONE: usize = 0b0010;
@@ -91,19 +91,11 @@ impl State {
         CancelFlag::new(&self.0, CANCELLED)
     }
 
-    /// Returns whether the caller has won the job.
+    /// For the thread that has the task's entry, and is about to run or drop the job.
     #[inline]
-    pub(super) fn claim(&self) -> bool {
-        // AcqRel: pairs with itself and `update`, so that a worker that comes second sees that the
-        // winner counts as busy.
-        !Snapshot(self.0.fetch_or(CLAIMED, AcqRel)).is_claimed()
-    }
-
-    /// As `claim`, and a winner gets a new reference too.
-    #[inline]
-    pub(super) fn claim_and_retain(&self) -> bool {
-        let claim = |state: Snapshot| (!state.is_claimed()).then_some((state.0 | CLAIMED) + REF);
-        !self.update(claim).is_claimed()
+    pub(super) fn claim(&self) {
+        // Relaxed: the bit only spares a search for the entry.
+        self.0.fetch_or(CLAIMED, Relaxed);
     }
 
     /// For the claimant, once it has stored the result. In the usual case this also gives up its
@@ -150,7 +142,7 @@ impl State {
     /// Applies `change` unless it returns `None`, and returns the state that it was last given.
     #[inline]
     fn update(&self, change: impl Fn(Snapshot) -> Option<usize>) -> Snapshot {
-        // AcqRel: passes the result from `finish` to the handle, and pairs with `claim` and `release`.
+        // AcqRel: passes the result from `finish` to the handle, and pairs with `release`.
         let updated = self
             .0
             .fetch_update(AcqRel, Acquire, |state| change(Snapshot(state)));

@@ -1,6 +1,7 @@
 //! The victim is outside the pool, reading its counters or cancelling a job. It may delay no job.
 
 use crate::common::eventually;
+use crate::queue::SEGMENT_LEN;
 use crate::trial::{Scenario, Trial};
 
 #[test]
@@ -23,8 +24,7 @@ fn reading_stats_while_another_thread_maps() {
     });
 }
 
-/// The job has `ahead` others before it, and some behind. The victim removes its entry only if it is
-/// first, and otherwise leaves that to a worker.
+/// The job has `ahead` others before it, and some behind.
 fn cancel(trial: &Trial, ahead: usize) {
     trial.submit(ahead);
     let handle = trial.pool.submit(|| {});
@@ -55,4 +55,17 @@ fn cancelling_a_job_behind_others() {
 #[test]
 fn cancelling_in_a_bounded_pool() {
     cancelling(&["room/mod.rs", "room/count.rs"]).explore_bounded(|trial| cancel(trial, 0));
+}
+
+/// The victim cancels the last job that a segment has, and so unlinks that from the middle of the list.
+#[test]
+fn unlinking_a_segment() {
+    cancelling(&["queue/index.rs", "queue/list.rs", "queue/recycler.rs"]).explore(|trial| {
+        trial.fill_to(SEGMENT_LEN);
+        let mut handles = Vec::from_iter((0..SEGMENT_LEN).map(|_| trial.pool.submit(|| {})));
+        trial.submit(2);
+        let last = handles.pop().unwrap();
+        assert!(handles.iter().all(|handle| handle.cancel()));
+        trial.run_victim(move |_| _ = last.cancel());
+    });
 }

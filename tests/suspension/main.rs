@@ -11,6 +11,7 @@ mod shipped;
 mod caller;
 #[path = "../common/mod.rs"]
 mod common;
+mod effort;
 mod failure;
 mod job_log;
 mod producer;

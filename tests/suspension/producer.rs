@@ -1,6 +1,11 @@
 //! The victim is submitting. It may delay other jobs only while it is waking a worker.
 
+use std::sync::Arc;
+use std::thread;
+
+use crate::common::Gate;
 use crate::queue::SEGMENT_LEN;
+use crate::trap::Trap;
 use crate::trial::{CAPACITY, Scenario, Trial};
 
 fn push(trial: &Trial, jobs: usize) {
@@ -27,7 +32,13 @@ fn push_to_sleeping_pool(workers: usize, position: usize) {
         workers,
         may_delay: |site| if site.is_in("park") { SEGMENT_LEN } else { 0 },
         min_steps: 10,
-        reaches: &["queue/slot.rs", "park/sleepers.rs", "park/slot.rs"],
+        // The sleepers have skipped slots, which the victim passes.
+        reaches: &[
+            "queue/segment.rs",
+            "queue/slot.rs",
+            "park/sleepers.rs",
+            "park/slot.rs",
+        ],
     };
     scenario.explore(move |trial| {
         trial.fill_to(position);
@@ -44,7 +55,11 @@ fn pushing_mid_segment() {
 
 #[test]
 fn linking_a_segment() {
-    push_to_busy_pool(SEGMENT_LEN, 15, &["queue/list.rs", "queue/recycler.rs"]);
+    push_to_busy_pool(
+        SEGMENT_LEN,
+        25,
+        &["queue/index.rs", "queue/list.rs", "queue/recycler.rs"],
+    );
 }
 
 #[test]
@@ -78,4 +93,38 @@ fn waking_one_of_several_workers() {
 #[test]
 fn linking_a_segment_and_waking() {
     push_to_sleeping_pool(2, SEGMENT_LEN);
+}
+
+/// Another thread spawns into the same scope while the victim is stopped.
+#[test]
+fn spawning_into_a_scope() {
+    let scenario = Scenario {
+        workers: 2,
+        may_delay: |_| 0,
+        min_steps: 20,
+        reaches: &["scope/entries.rs", "queue/slot.rs"],
+    };
+    scenario.explore(|trial| {
+        let (trap, jobs) = (
+            Arc::clone(&trial.trap),
+            [(); 2].map(|()| trial.victims_jobs.job()),
+        );
+        let (spawned, others) = (Gate::new(), trial.job_log.job());
+        let meet = spawned.job();
+        trial.spawn_caller(move |pool| {
+            pool.scope(|s| {
+                thread::scope(|threads| {
+                    threads.spawn(|| {
+                        meet();
+                        s.spawn(others);
+                    });
+                    trap.arm();
+                    jobs.into_iter().for_each(|job| _ = s.spawn(job));
+                    Trap::disarm();
+                });
+            });
+        });
+        trial.wait_for_victim();
+        spawned.open();
+    });
 }

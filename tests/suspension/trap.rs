@@ -80,6 +80,15 @@ impl Trap {
         self.stopped_at().is_some() || self.was_escaped.load(Relaxed)
     }
 
+    /// How many steps `operation` takes on this thread.
+    pub fn count_steps(operation: impl FnOnce()) -> usize {
+        let trap = Self::at(usize::MAX);
+        Arc::clone(&trap).arm();
+        operation();
+        Self::disarm();
+        trap.passed.load(Relaxed) / 2
+    }
+
     pub fn release(&self) {
         self.exit.open();
     }

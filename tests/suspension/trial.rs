@@ -1,7 +1,8 @@
 //! Tries a scenario once for every point at which its victim can stop.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::iter;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use crate::builder::Builder;
@@ -10,6 +11,7 @@ use crate::deadline::Deadline;
 use crate::job_log::JobLog;
 use crate::pool::ThreadPool;
 use crate::queue::SEGMENT_LEN;
+use crate::runtime::WaitPolicy;
 use crate::sync::futex;
 use crate::trap::{Site, Trap};
 
@@ -18,6 +20,12 @@ const JOBS_WHILE_STOPPED: usize = 2 * SEGMENT_LEN + 8;
 
 /// Of a bounded pool. A trial lets at most a segment of jobs wait, so there is always room.
 pub const CAPACITY: usize = SEGMENT_LEN + 16;
+
+/// Sleepers are counted across the process, so only one test at a time may have a pool.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub struct Scenario {
     pub workers: usize,
@@ -41,10 +49,7 @@ impl Scenario {
     }
 
     fn explore_on(self, builder: Builder, start: impl Fn(&Trial) + Send + 'static) {
-        // Sleepers are counted across the process.
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-
+        let _turn = take_turn();
         watchdog("a pool with a stopped thread", move || {
             let run = |point| self.run(builder.clone(), point, &start);
             let sites: Vec<Site> = (0..).map_while(run).collect();
@@ -101,7 +106,6 @@ impl Trial {
             holds: (0..workers).map(|_| Gate::new()).collect(),
             callers: RefCell::default(),
         };
-        // Nobody looks at the queue during these pushes, so no slot is skipped.
         trial.wait_for_sleepers(workers);
         for hold in &trial.holds {
             trial.pool.execute(hold.job());
@@ -116,9 +120,20 @@ impl Trial {
         }
     }
 
-    /// Fills the queue of a new trial so that the next job goes to this position.
+    /// Fills the queue of a new trial so that the next job goes to this position. The workers have
+    /// skipped some of the first slots.
     pub fn fill_to(&self, position: usize) {
-        self.submit(position - self.holds.len());
+        let submit = || {
+            self.pool
+                .runtime()
+                .submit(self.job_log.job(), WaitPolicy::Never)
+        };
+        // The first segment's serial is 1.
+        let next = || submit().ok().flatten().unwrap().number() as usize + 1 - SEGMENT_LEN;
+        assert_eq!(
+            iter::repeat_with(next).find(|&next| next >= position),
+            Some(position)
+        );
     }
 
     /// Runs `call` on a thread outside the pool. It must return once the victim has been released.

@@ -9,7 +9,7 @@ use crate::trap::Trap;
 use crate::trial::{Scenario, Trial};
 
 /// The queue retires this many segments at a time.
-const RUN_LEN: usize = 16;
+const BATCH_LEN: usize = 4;
 
 /// The victim takes the jobs on either side of `position`, while the other worker is held.
 fn pop_across(position: usize, min_steps: usize, reaches: &'static [&'static str]) {
@@ -84,7 +84,7 @@ fn crossing_to_the_next_segment() {
 
 #[test]
 fn retiring_segments() {
-    pop_across(RUN_LEN * SEGMENT_LEN, 19, &["queue/recycler.rs"]);
+    pop_across(BATCH_LEN * SEGMENT_LEN, 30, &["queue/recycler.rs"]);
 }
 
 #[test]
@@ -96,7 +96,13 @@ fn searching_and_going_to_sleep() {
             workers: WORKERS,
             may_delay: |_| SEGMENT_LEN,
             min_steps: 15,
-            reaches: &["park/mod.rs", "park/sleepers.rs", "park/slot.rs"],
+            reaches: &[
+                "queue/segment.rs",
+                "queue/slot.rs",
+                "park/mod.rs",
+                "park/sleepers.rs",
+                "park/slot.rs",
+            ],
         };
         scenario.explore(move |trial| {
             let trap = Arc::clone(&trial.trap);
@@ -117,4 +123,9 @@ fn waking_up() {
 fn waking_up_and_handing_over() {
     wake_up(2, 2, 18);
     wake_up(3, 2, 18);
+}
+
+#[test]
+fn waking_up_and_waking_several_others() {
+    wake_up(6, 5, 40);
 }

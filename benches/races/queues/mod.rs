@@ -11,7 +11,7 @@ use crossbeam_queue::SegQueue;
 use crossbeam_utils::Backoff;
 
 use super::{ours, peer};
-use crate::queue::{Cursor, Origin, PopMode, Queue};
+use crate::queue::{self, Cursor, Queue};
 use crate::support::grid::Shape;
 use crate::support::race::Race;
 pub use textbook::Textbook;
@@ -33,7 +33,13 @@ pub trait Fifo<T>: Sync + Send + 'static {
     }
 }
 
-impl<T: Send + 'static> Fifo<T> for Queue<T> {
+impl queue::Item for Item {
+    fn is_removable(&self) -> bool {
+        false
+    }
+}
+
+impl<T: queue::Item> Fifo<T> for Queue<T> {
     type Cursor = Cursor<T>;
 
     fn new() -> Self {
@@ -46,17 +52,17 @@ impl<T: Send + 'static> Fifo<T> for Queue<T> {
 
     #[inline]
     fn push(&self, cursor: &mut Cursor<T>, item: T) {
-        Queue::push(self, cursor, &mut Some(item), Origin::External).unwrap();
+        Queue::push(self, cursor, &mut Some(item), || true).unwrap();
     }
 
     #[inline]
     fn pop(&self, cursor: &mut Cursor<T>) -> Option<T> {
-        Queue::pop(self, cursor, PopMode::Thorough)
+        Queue::pop(self, cursor)
     }
 
     #[inline]
     fn pop_quickly(&self, cursor: &mut Cursor<T>) -> Option<T> {
-        Queue::pop(self, cursor, PopMode::Quick)
+        self.is_ready(cursor).then(|| Queue::pop(self, cursor))?
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use crate::job::Job;
-use crate::queue::{Cursor, Queue};
+use crate::queue::{Cursor, Item, Queue};
 use crate::races::queues::{Fifo, Textbook};
 use crate::support::pools::BoxedJob;
 
@@ -29,6 +29,12 @@ impl JobQueue for Textbook<BoxedJob> {
 
     fn run(job: BoxedJob) {
         job();
+    }
+}
+
+impl Item for BoxedJob {
+    fn is_removable(&self) -> bool {
+        false
     }
 }
 

@@ -72,7 +72,7 @@ impl<Q: JobQueue> Pool for Searching<Q> {
     #[inline]
     fn spawn<F: FnOnce() + Send + 'static>(&self, job: F) {
         self.0.queue.submit(job);
-        self.0.parking.notify();
+        self.0.parking.notify(|| false);
     }
 }
 

@@ -5,32 +5,27 @@ use crossbeam_utils::CachePadded;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-/// The submitters' cache line.
-struct Acquired {
-    /// How many units of room have ever been taken. 64 bits never wrap.
-    count: AtomicU64,
-    /// The capacity plus a recent value of `released`, so that submitters read the real one only
-    /// when they reach this. A stale value is only too strict.
-    limit: AtomicU64,
-}
-
 /// Room guards no data, so every access is Relaxed but for the handshake in `release`.
 pub(super) struct RoomCount {
     capacity: u64,
-    acquired: CachePadded<Acquired>,
+    /// How many units of room have ever been taken. 64 bits never wrap.
+    acquired: CachePadded<AtomicU64>,
     /// How many units have ever been given back.
     released: CachePadded<AtomicU64>,
+    /// The capacity plus a recent value of `released`, so that submitters read the real one only when they
+    /// reach this. It is `SCARCE` from when the pool is found full until it is found half empty.
+    known_limit: CachePadded<AtomicU64>,
 }
+
+const SCARCE: u64 = 0;
 
 impl RoomCount {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             capacity: capacity as u64,
-            acquired: CachePadded::new(Acquired {
-                count: AtomicU64::new(0),
-                limit: AtomicU64::new(capacity as u64),
-            }),
-            released: CachePadded::new(AtomicU64::new(0)),
+            acquired: CachePadded::default(),
+            released: CachePadded::default(),
+            known_limit: CachePadded::new(AtomicU64::new(capacity as u64)),
         }
     }
 
@@ -38,24 +33,43 @@ impl RoomCount {
         self.capacity as usize
     }
 
+    #[inline]
+    pub(super) fn has_plenty(&self) -> bool {
+        self.known_limit.load(Relaxed) != SCARCE
+    }
+
+    /// Takes a unit by fetch-and-add, which submitters cannot make each other repeat. Returns whether that
+    /// was within the capacity. If not, the caller must `release` it.
+    #[inline]
+    pub(super) fn acquire_unchecked(&self) -> bool {
+        let taken = self.acquired.fetch_add(1, Relaxed);
+        if taken < self.known_limit.load(Relaxed) {
+            return true;
+        }
+        let limit = self.limit();
+        self.known_limit
+            .store(if taken < limit { limit } else { SCARCE }, Relaxed);
+        taken < limit
+    }
+
     /// Takes up to `wanted` units, but leaves `spared` free. Returns how many it took.
     #[inline]
     pub(super) fn try_acquire(&self, wanted: usize, spared: usize) -> usize {
-        let Acquired { count, limit } = &*self.acquired;
-        let (wanted, spared) = (wanted as u64, spared as u64);
-        let mut acquired = count.load(Relaxed);
+        let mut acquired = self.acquired.load(Relaxed);
         loop {
-            let mut free = limit.load(Relaxed).saturating_sub(acquired + spared);
-            if free < wanted {
-                let fresh = self.limit();
-                limit.store(fresh, Relaxed);
-                free = fresh.saturating_sub(acquired + spared);
+            let limit = self.limit();
+            let free = limit.saturating_sub(acquired + spared as u64);
+            if free > self.capacity / 2 + 1 && !self.has_plenty() {
+                self.known_limit.store(limit, Relaxed);
             }
-            let taken = wanted.min(free);
+            let taken = free.min(wanted as u64);
             if taken == 0 {
                 return 0;
             }
-            match count.compare_exchange(acquired, acquired + taken, Relaxed, Relaxed) {
+            match self
+                .acquired
+                .compare_exchange(acquired, acquired + taken, Relaxed, Relaxed)
+            {
                 Ok(_) => return taken as usize,
                 Err(actual) => acquired = actual,
             }
@@ -64,7 +78,7 @@ impl RoomCount {
 
     /// Takes a unit even if that goes over the capacity.
     pub(super) fn force_acquire(&self) {
-        self.acquired.count.fetch_add(1, Relaxed);
+        self.acquired.fetch_add(1, Relaxed);
     }
 
     #[inline]
@@ -74,13 +88,13 @@ impl RoomCount {
     }
 
     pub(super) fn free(&self) -> usize {
-        let acquired = self.acquired.count.load(Relaxed);
+        let acquired = self.acquired.load(Relaxed);
         self.limit().saturating_sub(acquired).min(self.capacity) as usize
     }
 
     /// How many units are taken. Those that are taken during the call may be missed.
     pub(super) fn in_use(&self) -> u64 {
-        let acquired = self.acquired.count.load(Relaxed);
+        let acquired = self.acquired.load(Relaxed);
         acquired.saturating_sub(self.released.load(Relaxed))
     }
 

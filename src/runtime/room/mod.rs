@@ -31,7 +31,7 @@ use crate::deadline::Deadline;
 use crate::handoff::{self, HandoffMutex};
 use crate::signal::Signal;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, fence};
+use crate::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use crate::sync::{MutexGuard, between_seq_cst, thread, timeout};
 use crate::wait_list::WaitList;
 use crate::{spin, unwind};
@@ -40,9 +40,6 @@ use line::{Line, WaiterId, WaiterKind};
 
 /// A future's turn lasts for one or two of these.
 const TICK: Duration = Duration::from_millis(1);
-
-/// Stale entries past this many take room, so that a bounded queue has bounded memory.
-const MAX_FREE_STALE_ENTRIES: isize = 65_536;
 
 /// A request to match the turns to the free room.
 const RECOUNT: u8 = 0b01;
@@ -72,9 +69,6 @@ pub(super) struct Room {
     count: RoomCount,
     summary: CachePadded<Summary>,
     state: HandoffMutex<State>,
-    /// Entries in the queue whose jobs were cancelled or run by their waiters. It dips below 0 when
-    /// a worker removes an entry before its canceller has counted it. Relaxed throughout.
-    stale_entries: AtomicIsize,
     /// Relaxed throughout: `HandoffMutex` and `WaitList` order it before the wake-ups that it causes.
     is_closed: AtomicBool,
     /// Whether the expiry thread should tick. Written under the lock, and ordered as `is_closed` is.
@@ -89,7 +83,6 @@ impl Room {
             count: RoomCount::new(capacity),
             summary: CachePadded::default(),
             state: HandoffMutex::new(State::default()),
-            stale_entries: AtomicIsize::new(0),
             is_closed: AtomicBool::new(false),
             has_future_turns: AtomicBool::new(false),
             expiry_thread: WaitList::new(),
@@ -112,8 +105,14 @@ impl Room {
     /// Takes up to `wanted` of the units that nobody in line needs, and returns how many.
     #[inline]
     pub(super) fn acquire_spare(&self, wanted: usize) -> usize {
-        self.count
-            .try_acquire(wanted, self.summary.line_len.load(Relaxed))
+        let waiters = self.summary.line_len.load(Relaxed);
+        if (wanted, waiters) == (1, 0) && self.count.has_plenty() {
+            if self.count.acquire_unchecked() {
+                return 1;
+            }
+            self.give_back(1, RECOUNT);
+        }
+        self.count.try_acquire(wanted, waiters)
     }
 
     /// Takes a unit even if that goes over the capacity.
@@ -146,33 +145,17 @@ impl Room {
     /// Gives units back, and wakes the next in line. It never waits for another thread.
     #[inline]
     pub(super) fn release(&self, units: usize) {
+        self.give_back(units, WAKE_NEXT);
+    }
+
+    #[inline]
+    fn give_back(&self, units: usize, request: u8) {
         self.count.release(units);
         between_seq_cst();
         // SeqCst: pairs with the fence in `edit`, which a waiter passes between joining the
         // line and reading the count.
         if self.summary.has_sleepers.load(SeqCst) {
-            self.request(WAKE_NEXT);
-        }
-    }
-
-    /// For a job that has been cancelled or started, and whose entry is still in the queue.
-    pub(super) fn note_entry_stale(&self) {
-        if self.stale_entries.fetch_add(1, Relaxed) < MAX_FREE_STALE_ENTRIES {
-            self.release(1);
-        }
-    }
-
-    /// As `note_entry_stale`, for an entry that has had no room of its own.
-    pub(super) fn note_roomless_entry_stale(&self) {
-        if self.stale_entries.fetch_add(1, Relaxed) >= MAX_FREE_STALE_ENTRIES {
-            self.force_acquire();
-        }
-    }
-
-    /// For a stale entry that has left the queue.
-    pub(super) fn note_stale_entry_removed(&self) {
-        if self.stale_entries.fetch_sub(1, Relaxed) > MAX_FREE_STALE_ENTRIES {
-            self.release(1);
+            self.request(request);
         }
     }
 

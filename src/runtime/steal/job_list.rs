@@ -6,16 +6,15 @@
 //! A slot belongs to the pusher that drew its number until that sets its bit in `full`, and then to
 //! whoever clears the bit.
 
-use std::iter;
-
 use crate::engine::EntryId;
 use crate::job::Job;
 use crate::once_box::OnceBox;
-use crate::queue::{Cursor, Origin, PopMode, Queue};
+use crate::queue::{Cursor, Queue};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicU32, AtomicUsize};
 use crate::sync::{UNDER_LOOM, UnsafeCell};
 
+/// No more than a segment, so that a slot's index is below every id in the queue.
 const SLOTS: usize = if UNDER_LOOM { 2 } else { 8 };
 
 pub(in super::super) struct JobList {
@@ -50,22 +49,22 @@ impl JobList {
         self.slots[index].with_mut(|slot| unsafe { slot.write(Some(job)) });
         // SeqCst: releases the job to `take_slot`, and precedes the loads in `recruit`.
         self.full.fetch_or(1 << index, SeqCst);
-        EntryId::at(index as u64)
+        EntryId::new(index as u64)
     }
 
     fn push_to_overflow(&self, job: Job) -> EntryId {
         let overflow = self.overflow.get_or_init(Queue::new);
-        let position = overflow.push(&mut Cursor::new(), &mut Some(job), Origin::Internal);
-        EntryId::at(SLOTS as u64 + position.expect("the queue is never closed"))
+        let entry = overflow.push(&mut Cursor::new(), &mut Some(job), || true);
+        entry.expect("the queue is never closed")
     }
 
-    /// The first entry, which may be stale. A caller that pops many should keep its `cursor`.
+    /// The first job. A caller that pops many should keep its `cursor`.
     #[inline]
     pub(in super::super) fn pop(&self, cursor: &mut Cursor<Job>) -> Option<Job> {
         loop {
             // Relaxed: `take_slot` decides. A thread that must not miss a job fences first.
             let job = match self.full.load(Relaxed) {
-                0 => return self.overflow.get()?.pop(cursor, PopMode::Thorough),
+                0 => return self.overflow.get()?.pop(cursor),
                 bits => self.take_slot(bits.trailing_zeros() as usize),
             };
             if job.is_some() {
@@ -84,19 +83,10 @@ impl JobList {
         self.slots[index].with_mut(|slot| unsafe { (*slot).take() })
     }
 
-    /// Removes the entry of a job that has been claimed, if it is in a slot or first in the queue.
-    pub(in super::super) fn remove_stale(&self, entry: EntryId) {
-        match entry
-            .position()
-            .checked_sub(SLOTS as u64)
-            .zip(self.overflow.get())
-        {
-            None => drop(self.take_slot(entry.position() as usize)),
-            Some((position, overflow)) => {
-                let mut cursor = Cursor::new();
-                overflow.mark_stale(position);
-                iter::from_fn(|| overflow.pop(&mut cursor, PopMode::StaleOnly)).for_each(drop);
-            }
+    pub(in super::super) fn remove(&self, entry: EntryId) -> Option<Job> {
+        match entry.number() < SLOTS as u64 {
+            true => self.take_slot(entry.number() as usize),
+            false => self.overflow.get()?.remove(&Cursor::new(), entry),
         }
     }
 
@@ -106,19 +96,11 @@ impl JobList {
             && (self.overflow.get()).is_none_or(|overflow| overflow.is_empty(&mut Cursor::new()))
     }
 
-    /// How many entries the list has, stale ones included.
-    pub(in super::super) fn len(&self) -> u64 {
-        // Relaxed: as in `pop`.
-        let in_slots = self.full.load(Relaxed).count_ones();
-        u64::from(in_slots) + self.overflow.get().map_or(0, Queue::backlog)
-    }
-
-    /// Drops the stale entries and the queue, and makes the slots ready for another scope.
+    /// Drops the queue, and makes the slots ready for another scope.
     #[inline]
     pub(super) fn clear(&mut self) {
         if self.drawn.load(Relaxed) > 0 {
             self.overflow.take();
-            iter::from_fn(|| self.pop(&mut Cursor::new())).for_each(drop);
             self.drawn.store(0, Relaxed);
         }
     }

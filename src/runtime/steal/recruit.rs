@@ -9,7 +9,6 @@
 
 use super::level::{OpenLevel, Stacks};
 use crate::job::{Claim, Completion, LevelId, Work};
-use crate::priority::Priority;
 use crate::runtime::shared::Shared;
 use crate::runtime::submit;
 use crate::sync::Arc;
@@ -52,10 +51,8 @@ pub(in super::super) fn recruit(pool: &Arc<Shared>, open: OpenLevel<'_>, offer: 
     if open.level.try_invite(open.priority) {
         let invitation = Invitation(open.id);
         // If the pool has no worker to give, the level's owner does the work.
-        match submit::uncounted(pool, open.priority, invitation, offer == Offer::Job) {
-            // This lets `Scheduler::remove_entry` clear it out of the way.
-            Ok(entry) => pool.scheduler.mark_stale(open.priority, entry),
-            Err(_) => open.level.end_invitation(open.priority),
+        if submit::uncounted(pool, open.priority, invitation, offer == Offer::Job).is_err() {
+            open.level.end_invitation(open.priority);
         }
     }
 }
@@ -66,13 +63,5 @@ pub(super) fn recruit_for_rest(pool: &Arc<Shared>, open: OpenLevel<'_>) {
         recruit(pool, open, Offer::Job);
     } else if open.level.halves.has_offers() {
         recruit(pool, open, Offer::Half);
-    }
-}
-
-/// For a thread that has removed an invitation from the queue, and will not steal.
-pub(in super::super) fn decline_invitation(pool: &Arc<Shared>, id: LevelId, priority: Priority) {
-    stacks(pool).level(id).end_invitation(priority);
-    if let Some(visit) = stacks(pool).visit(id) {
-        recruit_for_rest(pool, visit.level());
     }
 }

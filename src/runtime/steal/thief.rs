@@ -32,8 +32,8 @@ pub(in super::super) fn accept_invitation(
         return run_half(pool, visit, half);
     }
     let queue = QueueRef::nested(pool, visit.level());
-    if let Some(job) = queue.claim_first(&mut Cursor::new()) {
-        queue.note_taken(None);
+    if let Some(job) = queue.pop(&mut Cursor::new()) {
+        queue.note_taken();
         run_stolen(pool, visit, Place::jobs(id), || run_job(job));
     }
 }
@@ -89,7 +89,7 @@ impl<'a> Frame<'a> {
     pub(crate) fn run_jobs(&self) {
         let mut cursor = Cursor::new();
         let queue = self.queue();
-        while queue.help_with(None, || queue.claim_first(&mut cursor), Job::run_once) {}
+        while queue.help_with(|| queue.pop(&mut cursor), Job::run_once) {}
     }
 
     /// What must be notified when the condition of `wait_for_jobs` comes true.
@@ -141,6 +141,6 @@ impl<'a> Frame<'a> {
             let visit = stacks(pool).visit(id).expect("the level is open");
             run_stolen(pool, visit, Place::jobs(id), || Job::run_once(job));
         };
-        queue.help_with(None, || queue.claim_first(&mut Cursor::new()), run);
+        queue.help_with(|| queue.pop(&mut Cursor::new()), run);
     }
 }

@@ -72,17 +72,6 @@ pub(crate) fn downgrade<T>(arc: &Arc<T>) -> Weak<T> {
 /// loom's atomics have the method already.
 pub(crate) trait WithMut {}
 
-/// Does nothing: a spin would hide stale reads from loom.
-pub(crate) struct Backoff;
-
-impl Backoff {
-    pub(crate) fn new() -> Self {
-        Self
-    }
-
-    pub(crate) fn spin(&self) {}
-}
-
 macro_rules! local {
     ($(#[$doc:meta])* static $name:ident: $type:ty = $init:expr;) => {
         static $name: $crate::sync::thread::LocalKey<$type> =

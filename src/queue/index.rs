@@ -1,0 +1,89 @@
+//! Finds a segment by its serial, so that an item can be removed without a walk along the list.
+//!
+//! The index is a hash table that grows by adding blocks, and never moves an entry. A serial has one
+//! possible cell in each block, and takes the first of those that is free.
+
+use std::ptr;
+
+use crate::append_vec::AppendVec;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicPtr, AtomicU64};
+
+/// No segment has this serial.
+const FREE: u64 = 0;
+
+/// The blocks that are not worth a timer to give back: 4 KiB.
+const BLOCKS_AT_REST: usize = 6;
+
+struct Cell<S> {
+    serial: AtomicU64,
+    segment: AtomicPtr<S>,
+}
+
+impl<S> Default for Cell<S> {
+    fn default() -> Self {
+        Self {
+            serial: AtomicU64::new(FREE),
+            segment: AtomicPtr::new(ptr::null_mut()),
+        }
+    }
+}
+
+pub(super) struct Index<S> {
+    cells: AppendVec<Cell<S>>,
+    /// Segments with lower serials may be missing, because they went into an index that this replaced.
+    /// Relaxed throughout: it starts too high, which costs only a walk.
+    pub(super) complete_from: AtomicU64,
+}
+
+impl<S> Index<S> {
+    pub(super) fn new() -> Self {
+        Self {
+            cells: AppendVec::new(),
+            complete_from: AtomicU64::new(u64::MAX),
+        }
+    }
+
+    /// Nobody may look for `serial` until this has returned.
+    pub(super) fn insert(&self, serial: u64, segment: *mut S) {
+        // Acquire: pairs with the Release in `remove`.
+        let occupy = |cell: &&Cell<S>| {
+            cell.serial.load(Relaxed) == FREE
+                && (cell.serial.compare_exchange(FREE, serial, Acquire, Relaxed)).is_ok()
+        };
+        let mut cells = self.cells.blocks_growing().map(|block| cell(block, serial));
+        let cell = cells.find(occupy).expect("a new block has room");
+        // Release: pairs with the Acquire in `find`.
+        cell.segment.store(segment, Release);
+    }
+
+    /// The segment had not been removed at some moment during the call.
+    pub(super) fn find(&self, serial: u64) -> Option<*mut S> {
+        let cell = self.cell_of(serial)?;
+        // Acquire: pairs with the Release in `insert`, so if the cell has been reused, the serial shows it.
+        let segment = cell.segment.load(Acquire);
+        (cell.serial.load(Relaxed) == serial).then_some(segment)
+    }
+
+    pub(super) fn remove(&self, serial: u64) {
+        if let Some(cell) = self.cell_of(serial) {
+            // Release: pairs with the Acquire in `insert`, whose pointer must overwrite this one.
+            cell.serial.swap(FREE, Release);
+        }
+    }
+
+    pub(super) fn is_large(&self) -> bool {
+        self.cells.blocks().nth(BLOCKS_AT_REST).is_some()
+    }
+
+    fn cell_of(&self, serial: u64) -> Option<&Cell<S>> {
+        let mut cells = self.cells.blocks().map(|block| cell(block, serial));
+        // Relaxed: whoever told the caller of this serial had seen it inserted.
+        cells.find(|cell| cell.serial.load(Relaxed) == serial)
+    }
+}
+
+/// The divisor is odd, so that segments which survive at regular intervals still spread out.
+fn cell<S>(block: &[Cell<S>], serial: u64) -> &Cell<S> {
+    &block[(serial % (block.len() as u64 - 1)) as usize]
+}
