@@ -3,8 +3,8 @@
 mod common;
 
 use common::allocator::{Baseline, Counting, MIB};
-use common::{SEGMENT, eventually, in_own_process, occupy, on_both_engines};
-use millpond::{Builder, ThreadPool};
+use common::{SEGMENT, eventually, in_own_process, occupy, on_both_engines, on_engine};
+use millpond::{Backend, Builder, ThreadPool};
 
 /// An entry for each of these would pass every limit here several times over.
 const MANY: usize = if cfg!(debug_assertions) {
@@ -156,6 +156,27 @@ fn idle_pools_keep_at_most_512_kib_between_them() {
                 rest_after_backlogs::<100>(builder.clone(), 8, jobs);
             }
             rest_after_backlogs::<8>(builder, 1, 10 * MANY);
+        });
+    });
+}
+
+#[test]
+fn an_idle_pool_keeps_nothing_of_a_huge_backlog_that_was_cancelled() {
+    in_own_process(|| {
+        on_engine(Backend::LockFree, |builder| {
+            let pool = builder.num_threads(1).build();
+            let (gate, baseline) = (occupy(&pool, 1), Baseline::now());
+            // Each segment has one job that is cancelled last, so that all are in the index at once.
+            let last_of_each = |_| {
+                assert!((1..SEGMENT).all(|_| pool.submit(|| ()).cancel()));
+                pool.submit(|| ())
+            };
+            let handles = Vec::from_iter((0..5000).map(last_of_each));
+            assert!(handles.into_iter().all(|handle| handle.cancel()));
+            gate.open();
+            eventually("the index is freed", || {
+                baseline.growth() < MIB / 2 - 5000 * 16
+            });
         });
     });
 }

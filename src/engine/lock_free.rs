@@ -63,6 +63,8 @@ impl Engine {
     /// finds none has not missed a job that it should have seen.
     pub(super) fn enable_priorities(&self) {
         self.queues.enable(Queue::new);
+        // A worker that waits with a ticket would take its job ahead of a more urgent one.
+        self.queues.normal().recall_tickets();
     }
 
     pub(super) fn consumer(&self, worker: usize) -> Consumer<'_> {
@@ -255,7 +257,11 @@ pub(crate) struct Consumer<'a> {
 
 impl Consumer<'_> {
     #[inline]
-    pub(super) fn pop(&mut self, job: &mut Option<Job>, while_spinning: impl FnMut()) -> Popped {
+    pub(super) fn pop(
+        &mut self,
+        job: &mut Option<Job>,
+        while_spinning: impl FnMut(bool),
+    ) -> Popped {
         let popped = match self.engine.queues.is_enabled() {
             false => self.pop_from(Priority::Normal, job, while_spinning),
             true => self.pop_by_priority(job, while_spinning),
@@ -268,7 +274,11 @@ impl Consumer<'_> {
     }
 
     #[inline(never)]
-    fn pop_by_priority(&mut self, job: &mut Option<Job>, while_spinning: impl FnMut()) -> Popped {
+    fn pop_by_priority(
+        &mut self,
+        job: &mut Option<Job>,
+        while_spinning: impl FnMut(bool),
+    ) -> Popped {
         let first = self
             .fairness
             .order()
@@ -291,7 +301,7 @@ impl Consumer<'_> {
         &mut self,
         priority: Priority,
         job: &mut Option<Job>,
-        while_spinning: impl FnMut(),
+        while_spinning: impl FnMut(bool),
     ) -> Popped {
         let Some(ticket) = self.heads.draw_ticket(priority) else {
             return self.search(while_spinning);
@@ -313,12 +323,13 @@ impl Consumer<'_> {
 
     /// Spins without a ticket.
     #[inline(never)]
-    fn search(&mut self, while_spinning: impl FnMut()) -> Popped {
+    fn search(&mut self, mut while_spinning: impl FnMut(bool)) -> Popped {
         let is_searcher = self.parker.try_search();
-        match self
-            .spinner
-            .pause_until(is_searcher, || self.heads.is_ready(), while_spinning)
-        {
+        match self.spinner.pause_until(
+            is_searcher,
+            || self.heads.is_ready(),
+            || while_spinning(is_searcher),
+        ) {
             true => Popped::Retry,
             false => Popped::Empty,
         }
@@ -380,7 +391,7 @@ fn wait_at(
     engine: &Engine,
     parker: &mut Parker<'_>,
     spinner: &mut Spinner,
-    while_spinning: impl FnMut(),
+    mut while_spinning: impl FnMut(bool),
 ) -> bool {
     // With one queue, the searcher's own slot is filled before any that it might have to look at.
     let is_searcher = parker.try_search();
@@ -388,7 +399,7 @@ fn wait_at(
     spinner.pause_until(
         is_searcher,
         || ticket.is_ready() || must_search(parker),
-        while_spinning,
+        || while_spinning(false),
     )
 }
 

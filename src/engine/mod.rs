@@ -156,9 +156,14 @@ impl Engine {
 
 impl Consumer<'_> {
     /// Moves a job into the empty `job`. If there is none, it may spin for one, and then calls
-    /// `while_spinning` again and again.
+    /// `while_spinning` again and again. The argument says whether the next job will count as waiting
+    /// until this very worker has come for it.
     #[inline]
-    pub(crate) fn pop(&mut self, job: &mut Option<Job>, while_spinning: impl FnMut()) -> Popped {
+    pub(crate) fn pop(
+        &mut self,
+        job: &mut Option<Job>,
+        while_spinning: impl FnMut(bool),
+    ) -> Popped {
         dispatch!(self.pop(job, while_spinning))
     }
 

@@ -157,7 +157,7 @@ pub(crate) struct Consumer<'a> {
 }
 
 impl Consumer<'_> {
-    pub(super) fn pop(&mut self, job: &mut Option<Job>, _: impl FnMut()) -> Popped {
+    pub(super) fn pop(&mut self, job: &mut Option<Job>, _: impl FnMut(bool)) -> Popped {
         let mut state = self.engine.state.lock();
         let taken = self.fairness.order().find(|&priority| {
             *job = state.queue(priority).pop();

@@ -20,10 +20,13 @@ use super::segment::{Label, Segment};
 use super::{QueueId, SEGMENT_LEN, epoch};
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicPtr, AtomicU64};
-use crate::sync::{Arc, WithMut, between_seq_cst};
+use crate::sync::{Arc, UNDER_LOOM, WithMut, between_seq_cst};
 
 /// The flag in a segment's `next`.
 const FROZEN: usize = 1;
+
+/// The most segments that a new index may leave to be found by a walk.
+const MAX_UNINDEXED: usize = 16;
 
 fn is_frozen<T>(link: *mut T) -> bool {
     link.addr() & FROZEN != 0
@@ -204,6 +207,7 @@ impl<T: Send + 'static> List<T> {
         if segment.count_cleared() {
             self.unlink(segment.label.serial);
             // Every worker may be blocked, and so never come to trim.
+            self.shrink_index();
             self.recycler.shed();
         }
     }
@@ -215,7 +219,7 @@ impl<T: Send + 'static> List<T> {
             return;
         };
         self.freeze(&cleared);
-        // The hint is right unless a neighbour is leaving too. Then the walk starts from the head.
+        // The hint is right unless it has raced with a neighbour's leaving. Then the walk starts from the head.
         let mut before = self.find(cleared.previous.load(Relaxed), guard);
         loop {
             let link = before.as_ref().map_or(&*self.head, |before| &before.next);
@@ -244,6 +248,7 @@ impl<T: Send + 'static> List<T> {
             if is_frozen(next) {
                 return None;
             }
+            debug_assert!(!next.is_null(), "the last segment cannot leave");
             self.advance_tail(segment.raw, next);
             Some(next.map_addr(|address| address | FROZEN))
         };
@@ -269,17 +274,21 @@ impl<T: Send + 'static> List<T> {
     }
 
     pub(super) fn is_worth_trimming(&self) -> bool {
-        self.recycler.is_worth_trimming()
+        // Under loom no timer expires, and the pin's fence could stand in for one that a sleeper needs.
+        !UNDER_LOOM && (self.recycler.is_worth_trimming() || self.index(&epoch::pin()).is_large())
     }
 
     /// Frees what a burst has left: spare segments, and an index that has grown.
     pub(super) fn trim(&self) {
+        self.shrink_index();
+        Recycler::trim(&self.recycler);
+    }
+
+    fn shrink_index(&self) {
         let guard = epoch::pin();
-        if self.index(&guard).is_large() && self.head(&guard).is_last() {
+        if self.index(&guard).is_large() && self.iter(&guard).nth(MAX_UNINDEXED).is_none() {
             self.replace_index(&guard);
         }
-        drop(guard);
-        Recycler::trim(&self.recycler);
     }
 
     pub(super) fn replace_index(&self, guard: &Guard) {
@@ -292,9 +301,8 @@ impl<T: Send + 'static> List<T> {
             (*new)
                 .complete_from
                 .store(self.next_serial.load(SeqCst), Relaxed);
-            guard.defer_unchecked(move || drop(Box::from_raw(old)));
+            Recycler::free_later(&self.recycler, move || drop(Box::from_raw(old)), guard);
         }
-        guard.flush();
     }
 }
 

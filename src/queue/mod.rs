@@ -424,6 +424,18 @@ impl<T: Item> Queue<T> {
     }
 }
 
+#[cfg(all(test, loom))]
+impl<T: Item> Queue<T> {
+    pub(crate) fn segments(&self) -> usize {
+        self.list.iter(&epoch::pin()).count()
+    }
+
+    /// No model is large enough for `trim` to do this.
+    pub(crate) fn replace_index(&self) {
+        self.list.replace_index(&epoch::pin());
+    }
+}
+
 /// Gives the producer that was first past the end of `tail` a moment to link the next segment.
 fn wait_for_link<T>(tail: &Segment<T>) {
     // Two producers in step are slower than one. This core may have something better to run, such as a

@@ -3,28 +3,29 @@
 //! Reuse keeps a busy pool out of the allocator, whose lock a suspended thread may hold.
 
 use std::mem::ManuallyDrop;
-use std::sync::atomic::AtomicUsize as StaticAtomicUsize;
+// The counts decide nothing that a model checks, so they are kept out of loom's sight.
+use std::sync::atomic::AtomicUsize;
 use std::{iter, ptr};
 
 use crossbeam_epoch::Guard;
 
 use super::epoch;
 use super::segment::{Label, Segment};
+use crate::sync::atomic::AtomicPtr;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicPtr, AtomicUsize};
 use crate::sync::{Arc, UNDER_LOOM};
 
 /// The most segments that one queue keeps while it is in use: 32 MiB.
 const SPARE_IN_USE: usize = 2048;
 
 /// The spare segments that are not worth a timer to give back, for all queues together: 256 KiB.
-const SPARE_AT_REST: usize = if UNDER_LOOM { usize::MAX } else { 15 };
+const SPARE_AT_REST: usize = 15;
 
 /// Bounds one trim, since a pinned thread can hold the epoch back for any length of time.
 const FLUSHES_PER_TRIM: usize = if UNDER_LOOM { 0 } else { 64 };
 
 /// The sum of every recycler's `spare`. Relaxed throughout: each queue reads it after its own changes.
-static ALL_SPARE: StaticAtomicUsize = StaticAtomicUsize::new(0);
+static ALL_SPARE: AtomicUsize = AtomicUsize::new(0);
 
 /// Owns a reference to each segment from this one up to a null `next_spare`. Relaxed throughout: a
 /// [`Stack`] passes those links on.
@@ -132,7 +133,7 @@ impl<T> Recycler<T> {
 
     /// Keeps a segment from `obtain` that was never linked.
     pub(super) fn give_back(&self, segment: Arc<Segment<T>>) {
-        self.count_in();
+        self.count_in(1);
         self.keep(Chain::of(segment));
     }
 
@@ -145,7 +146,7 @@ impl<T> Recycler<T> {
     where
         T: Send + 'static,
     {
-        this.count_in();
+        this.count_in(1);
         // SAFETY: the list's reference came from `Arc::into_raw`, and the caller gives it up.
         this.retired
             .push(Chain::of(unsafe { Arc::from_raw(segment) }));
@@ -163,6 +164,23 @@ impl<T> Recycler<T> {
         guard.flush();
     }
 
+    /// Calls `free` once no pinned thread can be looking at what it frees. Until then, that is worth a trim.
+    ///
+    /// # Safety
+    ///
+    /// Any thread may call `free` by then.
+    pub(super) unsafe fn free_later(this: &Arc<Self>, free: impl FnOnce(), guard: &Guard) {
+        let (recycler, weight) = (Arc::clone(this), SPARE_AT_REST + 1);
+        this.count_in(weight);
+        let free_and_count = move || {
+            free();
+            recycler.count_out(weight);
+        };
+        // SAFETY: the caller answers for `free`, and the closure owns all else that it uses.
+        unsafe { guard.defer_unchecked(free_and_count) };
+        guard.flush();
+    }
+
     fn keep(&self, chain: Chain<T>) {
         match self.spare.load(Relaxed) > SPARE_IN_USE {
             true => self.count_out(chain.count()),
@@ -172,7 +190,7 @@ impl<T> Recycler<T> {
 
     /// If each queue at rest trims when this says so, they keep no more than their share between them.
     pub(super) fn is_worth_trimming(&self) -> bool {
-        self.spare.load(Relaxed) > 0 && ALL_SPARE.load(Relaxed) > SPARE_AT_REST
+        !UNDER_LOOM && self.spare.load(Relaxed) > 0 && ALL_SPARE.load(Relaxed) > SPARE_AT_REST
     }
 
     /// As `trim`, if that is worth it, but leaves the epoch alone.
@@ -199,9 +217,9 @@ impl<T> Recycler<T> {
         }
     }
 
-    fn count_in(&self) {
-        self.spare.fetch_add(1, Relaxed);
-        ALL_SPARE.fetch_add(1, Relaxed);
+    fn count_in(&self, segments: usize) {
+        self.spare.fetch_add(segments, Relaxed);
+        ALL_SPARE.fetch_add(segments, Relaxed);
     }
 
     fn count_out(&self, segments: usize) {

@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use super::slot::Slot;
 use super::{EntryId, Item, QueueId, SEGMENT_LEN};
-use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use crate::sync::{Arc, UNDER_LOOM, WithMut, arc_from_std, between_seq_cst, spin_loop};
 
@@ -31,8 +31,7 @@ pub(super) struct Segment<T> {
     claims: CachePadded<AtomicU64>,
     /// The same for consumers. It may be ahead of `claims`.
     tickets: CachePadded<AtomicU64>,
-    /// The slots that need no consumer, and 1 more once there is a next segment. Relaxed throughout:
-    /// whoever completes the count finds the segment through the list.
+    /// The slots that need no consumer, and 1 more once there is a next segment.
     cleared: CachePadded<AtomicUsize>,
     pub(super) label: Label,
     /// Null until every slot is claimed. The list keeps a flag in its lowest bit.
@@ -190,14 +189,17 @@ impl<T> Segment<T> {
     /// caller must now unlink this one.
     #[must_use]
     pub(super) fn count_cleared(&self) -> bool {
-        self.cleared.fetch_add(1, Relaxed) == SEGMENT_LEN
+        // AcqRel: pairs with itself and `waiting`, so that whoever sees the link counted sees the link.
+        self.cleared.fetch_add(1, AcqRel) == SEGMENT_LEN
     }
 
     /// How many items have no consumer yet, counting those whose push is under way.
     pub(super) fn waiting(&self) -> usize {
-        // This is read first, so that it can be too low but not too high.
-        let has_next = usize::from(!self.is_last());
-        let cleared = self.cleared.load(Relaxed).saturating_sub(has_next);
+        // Acquire: pairs with `count_cleared`. In this order the answer can be too high, but not too low.
+        let cleared = self
+            .cleared
+            .load(Acquire)
+            .saturating_sub(usize::from(!self.is_last()));
         let indexes = self.ticketed()..self.claimed();
         match cleared {
             0 => indexes.len(),

@@ -140,13 +140,14 @@ impl Activity {
     }
 
     /// If the pool is idle, this releases its joiners.
-    pub(super) fn check(&self, tail: impl FnOnce() -> Tail) -> Idleness {
+    pub(super) fn check(&self, tail: impl Fn() -> Tail) -> Idleness {
+        // This comes first, so that it counts no slot that was claimed after the pool was idle.
+        let claimed = tail().claimed;
         // SeqCst: see `end`. So the tail below counts the jobs that finished jobs submitted.
         let state = ActivityState(self.state.load(SeqCst));
-        let tail = (state.busy() == 0).then(tail);
-        let Some(Tail { claimed, .. }) = tail.filter(|tail| state.has_finished(tail.pushed)) else {
+        if state.busy() > 0 || !state.has_finished(tail().pushed) {
             return Idleness::Busy;
-        };
+        }
         // Release: pairs with the Acquire in `wait_until_idle_at`.
         if self.idle_at.fetch_max(claimed, Release) < claimed {
             self.joiners.notify_all();

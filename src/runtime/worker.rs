@@ -161,9 +161,11 @@ impl Shift<'_> {
         }
     }
 
+    /// A worker that spins stays busy, which costs no shared write, unless that would hold up a `join` or
+    /// make the pool grow.
     #[inline]
-    fn end_if_watched(&mut self) {
-        if self.pool.scheduler.is_watched() {
+    fn pause(&mut self, is_on_call: bool) {
+        if is_on_call || self.pool.scheduler.is_watched() {
             self.end();
         }
     }
@@ -237,7 +239,10 @@ impl Worker<'_> {
         } = &**self.pool;
         let mut job = None;
         while !scaler.has_surplus() && !scheduler.lifecycle().is_discarding() {
-            let priority = match self.consumer.pop(&mut job, || self.shift.end_if_watched()) {
+            let priority = match self
+                .consumer
+                .pop(&mut job, |is_on_call| self.shift.pause(is_on_call))
+            {
                 Popped::Job(priority) => priority,
                 Popped::Retry => continue,
                 Popped::Empty => break,

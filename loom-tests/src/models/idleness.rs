@@ -6,15 +6,18 @@
 mod activity;
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use loom::cell::Cell;
 
 use super::check;
 use crate::config::Backend;
 use crate::deadline::Deadline;
-use crate::engine::{Engine, Origin};
+use crate::engine::{Engine, Popped, Tail};
 use crate::job::Job;
 use crate::priority::Priority;
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::SeqCst;
 use crate::sync::thread;
 use activity::{Activity, Idleness};
 
@@ -24,27 +27,53 @@ fn check_against_the_end_of_work() {
     check(4, [(false, true), (true, false), (true, true)], || {
         let engine = Engine::new(Backend::Mutex);
         let job = &mut Some(Job::new(|| {}));
-        engine
-            .push(job, Priority::Normal.into(), Origin::External)
-            .unwrap();
+        engine.push(job, Priority::Normal, || true).unwrap();
         let shared = Rc::new((engine, Activity::new(), Cell::new(false)));
         let worker = thread::spawn({
             let shared = Rc::clone(&shared);
             move || {
                 let (engine, activity, has_run) = &*shared;
                 let mut consumer = engine.consumer(0);
+                // The worker has the job before it counts as busy.
+                let popped = consumer.pop(&mut None, |_| ());
                 activity.begin_work();
-                has_run.set(consumer.pop(&mut None).is_some());
-                activity.end_work() && activity.check(engine) == Idleness::Idle
+                has_run.set(popped != Popped::Empty);
+                activity.end_work(1) && activity.check(|| engine.tail()) == Idleness::Idle
             }
         });
 
         let (engine, activity, has_run) = &*shared;
         activity.watch();
-        let is_idle = activity.check(engine) == Idleness::Idle;
+        let is_idle = activity.check(|| engine.tail()) == Idleness::Idle;
         assert!(!is_idle || has_run.get(), "idle too early");
         assert!(activity.wait_until_idle_at(1, Deadline::NEVER));
         assert!(has_run.get(), "joined too early");
         (is_idle, worker.join().unwrap())
+    });
+}
+
+/// The tail is a sum over queues that are read in turn. A slot that is wasted in the second must not stand
+/// in for a job that enters the first.
+#[test]
+fn a_late_check_against_a_job_and_a_wasted_slot() {
+    check(2, [false], || {
+        let shared = Rc::new((Activity::new(), AtomicU64::new(0), AtomicU64::new(0)));
+        let checker = thread::spawn({
+            let shared = Rc::clone(&shared);
+            move || {
+                let (activity, jobs, wasted) = &*shared;
+                activity.check(|| {
+                    let pushed = jobs.load(SeqCst);
+                    let claimed = pushed + wasted.load(SeqCst);
+                    Tail { claimed, pushed }
+                });
+            }
+        });
+        let (activity, jobs, wasted) = &*shared;
+        super::in_either_order();
+        jobs.fetch_add(1, SeqCst);
+        wasted.fetch_add(1, SeqCst);
+        checker.join().unwrap();
+        activity.wait_until_idle_at(1, Deadline::after(Duration::ZERO))
     });
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::check;
 use crate::config::Backend;
 use crate::deadline::Deadline;
-use crate::engine::{Engine, Origin};
+use crate::engine::{Consumer, Engine, Popped};
 use crate::job::Job;
 use crate::park::{Parker, Parking};
 use crate::priority::Priority;
@@ -39,7 +39,7 @@ impl Jobs {
 
     fn submit(&self) {
         self.queued.fetch_add(1, SeqCst);
-        self.parking.notify();
+        self.parking.notify(|| false);
     }
 
     fn any(&self) -> bool {
@@ -199,6 +199,21 @@ fn forced_wake_passes_a_suspended_searcher() {
     });
 }
 
+/// Nothing but the tree wakes the two sleepers, since the searcher never stops. Returns whether each slept.
+#[test]
+fn a_woken_worker_wakes_others_for_the_jobs_that_it_leaves() {
+    check(2, EITHER_FOR_BOTH, || {
+        let jobs = Jobs::new();
+        let mut woken = jobs.parking.parker(2);
+        assert!(woken.try_search());
+        let workers = [0, 1].map(|index| jobs.spawn_worker(index));
+        super::in_either_order();
+        (0..3).for_each(|_| jobs.submit());
+        woken.wake_others(3);
+        workers.map(|worker| worker.join().unwrap())
+    });
+}
+
 #[test]
 fn wake_all_against_two_sleepers() {
     check(3, EITHER_FOR_BOTH, || {
@@ -224,23 +239,27 @@ fn wake_all_against_two_sleepers() {
 
 fn push(engine: &Engine, priority: Priority) {
     let mut job = Some(Job::new(|| {}));
-    engine
-        .push(&mut job, priority.into(), Origin::External)
-        .unwrap();
+    engine.push(&mut job, priority, || true).unwrap();
 }
 
 /// Takes one job, and returns whether it had to wait.
+fn take_one(consumer: &mut Consumer<'_>) -> bool {
+    let mut has_waited = false;
+    loop {
+        match consumer.pop(&mut None, |_| ()) {
+            Popped::Job(_) => return has_waited,
+            Popped::Retry => {}
+            Popped::Empty => {
+                consumer.wait(Deadline::NEVER, || false);
+                has_waited = true;
+            }
+        }
+    }
+}
+
 fn spawn_consumer(engine: &Arc<Engine>, index: usize) -> JoinHandle<bool> {
     let engine = Arc::clone(engine);
-    thread::spawn(move || {
-        let mut consumer = engine.consumer(index);
-        let mut has_waited = false;
-        while consumer.pop(&mut None).is_none() {
-            consumer.wait(Deadline::NEVER, || false);
-            has_waited = true;
-        }
-        has_waited
-    })
+    thread::spawn(move || take_one(&mut engine.consumer(index)))
 }
 
 #[test]
@@ -251,6 +270,38 @@ fn push_against_a_consumer_going_to_sleep() {
             let consumer = spawn_consumer(&engine, 0);
             push(&engine, Priority::Normal);
             consumer.join().unwrap()
+        });
+    }
+}
+
+/// A submitter wakes nobody for a job whose ticket is drawn, so the other job must still get a worker.
+#[test]
+fn two_pushes_against_two_consumers_with_tickets() {
+    for priorities in [[Priority::Normal; 2], [Priority::Normal, Priority::High]] {
+        check(1, EITHER, move || {
+            loom::stop_exploring();
+            let engine = Arc::new(Engine::new(Backend::LockFree));
+            if priorities.contains(&Priority::High) {
+                engine.enable_priorities();
+            }
+            let sleeper = spawn_consumer(&engine, 0);
+            thread::yield_now();
+            let mut consumer = engine.consumer(1);
+            loom::explore();
+            let submitter = thread::spawn({
+                let engine = Arc::clone(&engine);
+                move || {
+                    priorities
+                        .into_iter()
+                        .for_each(|priority| push(&engine, priority))
+                }
+            });
+            let has_waited = take_one(&mut consumer);
+            // This worker is now as if in a job that never ends.
+            sleeper.join().unwrap();
+            loom::stop_exploring();
+            submitter.join().unwrap();
+            has_waited
         });
     }
 }

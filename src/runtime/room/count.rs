@@ -5,10 +5,10 @@ use crossbeam_utils::CachePadded;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-/// Room guards no data, so every access is Relaxed but for the handshake in `release`.
+/// Room guards no data, so every access is Relaxed but for the handshake in `release` and `undo`.
 pub(super) struct RoomCount {
     capacity: u64,
-    /// How many units of room have ever been taken. 64 bits never wrap.
+    /// How many units of room have ever been taken, or are about to be undone. 64 bits never wrap.
     acquired: CachePadded<AtomicU64>,
     /// How many units have ever been given back.
     released: CachePadded<AtomicU64>,
@@ -39,7 +39,7 @@ impl RoomCount {
     }
 
     /// Takes a unit by fetch-and-add, which submitters cannot make each other repeat. Returns whether that
-    /// was within the capacity. If not, the caller must `release` it.
+    /// was within the capacity. If not, the caller must `undo` it.
     #[inline]
     pub(super) fn acquire_unchecked(&self) -> bool {
         let taken = self.acquired.fetch_add(1, Relaxed);
@@ -50,6 +50,12 @@ impl RoomCount {
         self.known_limit
             .store(if taken < limit { limit } else { SCARCE }, Relaxed);
         taken < limit
+    }
+
+    /// This is no `release`, which would raise the limit for others who have gone over it too.
+    pub(super) fn undo(&self) {
+        // SeqCst: as in `release`.
+        self.acquired.fetch_sub(1, SeqCst);
     }
 
     /// Takes up to `wanted` units, but leaves `spared` free. Returns how many it took.

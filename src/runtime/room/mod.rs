@@ -110,7 +110,8 @@ impl Room {
             if self.count.acquire_unchecked() {
                 return 1;
             }
-            self.give_back(1, RECOUNT);
+            self.count.undo();
+            self.tell_sleepers(RECOUNT);
         }
         self.count.try_acquire(wanted, waiters)
     }
@@ -145,12 +146,12 @@ impl Room {
     /// Gives units back, and wakes the next in line. It never waits for another thread.
     #[inline]
     pub(super) fn release(&self, units: usize) {
-        self.give_back(units, WAKE_NEXT);
+        self.count.release(units);
+        self.tell_sleepers(WAKE_NEXT);
     }
 
     #[inline]
-    fn give_back(&self, units: usize, request: u8) {
-        self.count.release(units);
+    fn tell_sleepers(&self, request: u8) {
         between_seq_cst();
         // SeqCst: pairs with the fence in `edit`, which a waiter passes between joining the
         // line and reading the count.

@@ -182,6 +182,25 @@ fn two_submitters_race_for_one_unit_of_room() {
     });
 }
 
+/// Each goes over the capacity for a moment, and neither may take the other's retreat for room.
+#[test]
+fn two_submitters_race_for_a_full_queue() {
+    check(3, [[false; 2]], || {
+        let (pool, gate) = start_held(builder(Backend::Mutex, 1).queue_capacity(1));
+        loom::stop_exploring();
+        pool.execute(|| {});
+        loom::explore();
+        let same_pool = pool.clone();
+        let other = thread::spawn(move || same_pool.try_execute(|| {}).is_ok());
+        in_either_order();
+        let accepted = [pool.try_execute(|| {}).is_ok(), other.join().unwrap()];
+        loom::stop_exploring();
+        gate.open();
+        shut_down(pool);
+        accepted
+    });
+}
+
 /// The cancelled job is behind another, so only the cancel itself can let the submitter in.
 fn cancel_against_a_blocked_submitter(backend: Backend) -> bool {
     let (pool, gate) = start_held(builder(backend, 1).queue_capacity(2));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::item::{self, Item};
-use crate::queue::{Cursor, Origin, PopMode, Queue, SEGMENT_LEN, Tag};
+use crate::queue::{Cursor, EntryId, Queue, SEGMENT_LEN};
 use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::sync::thread;
 
@@ -25,21 +25,22 @@ pub struct Client {
     pub queue: Rc<Queue<Item>>,
     tail: Cursor<Item>,
     head: Cursor<Item>,
-    /// The id and the position of each accepted item.
-    pub pushed: Vec<(usize, u64)>,
+    /// The id and the entry of each accepted item.
+    pub pushed: Vec<(usize, EntryId)>,
     pub popped: Vec<usize>,
+    pub removed: Vec<usize>,
 }
 
 impl Client {
     /// A new queue that has seen this many pushes and pops.
     pub fn after(pushes: usize, pops: usize) -> Self {
-        Self::with_run_len(1, pushes, pops)
+        Self::with_batch_len(1, pushes, pops)
     }
 
-    /// As `after`, on a queue that retires `run_len` segments at a time.
-    pub fn with_run_len(run_len: usize, pushes: usize, pops: usize) -> Self {
+    /// As `after`, on a queue that recycles `batch_len` segments at a time.
+    pub fn with_batch_len(batch_len: usize, pushes: usize, pops: usize) -> Self {
         item::reset_counts();
-        let mut client = Self::of(Rc::new(Queue::with_run_len(run_len)));
+        let mut client = Self::of(Rc::new(Queue::with_batch_len(batch_len)));
         client.push(pushes);
         client.pop(pops);
         client.release();
@@ -53,75 +54,77 @@ impl Client {
             head: Cursor::new(),
             pushed: Vec::new(),
             popped: Vec::new(),
+            removed: Vec::new(),
         }
     }
 
-    pub fn try_push(&mut self, origin: Origin) -> bool {
-        self.try_push_tagged(origin, Tag::NONE)
-    }
-
-    pub fn push_tagged(&mut self, tag: Tag) {
-        assert!(
-            self.try_push_tagged(Origin::External, tag),
-            "an open queue refused"
-        );
-    }
-
-    fn try_push_tagged(&mut self, origin: Origin, tag: Tag) -> bool {
-        let mut item = Some(Item::new());
+    pub fn try_push(&mut self, is_removable: bool, is_open: impl Fn() -> bool) -> bool {
+        let mut item = Some(Item::new(is_removable));
         let id = item.as_ref().unwrap().id();
-        let position = self
-            .queue
-            .push_tagged(&mut self.tail, &mut item, origin, tag);
+        let entry = self.queue.push(&mut self.tail, &mut item, is_open);
         assert!(
-            position.is_some() == item.is_none(),
+            entry.is_some() == item.is_none(),
             "an item must be either accepted or handed back"
         );
-        self.pushed.extend(position.map(|position| (id, position)));
-        position.is_some()
+        self.pushed.extend(entry.map(|entry| (id, entry)));
+        entry.is_some()
     }
 
     /// Pushes as `execute_batch` does, and returns how many items went in by the one claim. That
-    /// gives no positions, so the ids stand in, and this must be the only producer.
+    /// gives no entries, so the ids stand in, and this must be the only producer.
     pub fn push_batch(&mut self, len: usize) -> usize {
-        let mut items = Vec::from_iter((0..len).map(|_| Some(Item::new())));
+        let mut items = Vec::from_iter((0..len).map(|_| Some(Item::new(false))));
         let ids = items.iter().flatten().map(Item::id);
-        self.pushed.extend(ids.map(|id| (id, id as u64)));
-        let origin = Origin::External;
-        let batched = self.queue.push_many(&self.tail, &mut items, origin);
+        self.pushed
+            .extend(ids.map(|id| (id, EntryId::new(id as u64))));
+        let batched = self.queue.push_many(&self.tail, &mut items, || true);
         let (moved, left) = items.split_at_mut(batched);
         assert!(
             moved.iter().all(Option::is_none) && left.iter().all(Option::is_some),
             "not the first items that were taken"
         );
         for item in left {
-            self.queue.push(&mut self.tail, item, origin).unwrap();
+            self.queue.push(&mut self.tail, item, || true).unwrap();
         }
         batched
     }
 
     pub fn try_pop(&mut self) -> bool {
-        let item = self.queue.pop(&mut self.head, PopMode::Thorough);
+        let item = self.queue.pop(&mut self.head);
         item.map(|item| self.popped.push(item.id())).is_some()
     }
 
-    /// Marks the item at `position` stale, and pops the stale items that are first.
-    pub fn remove_stale(&mut self, position: u64) {
-        self.queue.mark_stale(position);
-        while let Some(item) = self.queue.pop(&mut self.head, PopMode::StaleOnly) {
-            self.popped.push(item.id());
+    /// As a worker does: draws a ticket without a look, and skips its slot if that is empty.
+    pub fn take(&mut self) -> bool {
+        let mut item = None;
+        if let Some(ticket) = self.queue.draw_ticket(&mut self.head) {
+            ticket.redeem(&mut item);
         }
+        item.map(|item| self.popped.push(item.id())).is_some()
     }
 
-    pub fn remove_tagged(&mut self, tag: Tag) {
-        let removed = self.queue.remove_tagged(tag);
-        self.popped.extend(removed.iter().map(Item::id));
+    /// Removes what was pushed to this position, in a queue in which no link has been lost.
+    pub fn remove(&mut self, position: usize) -> bool {
+        self.remove_entry(EntryId::new((SEGMENT_LEN + position) as u64))
+    }
+
+    pub fn remove_entry(&mut self, entry: EntryId) -> bool {
+        let item = self.queue.remove(&self.tail, entry);
+        item.map(|item| self.removed.push(item.id())).is_some()
+    }
+
+    /// Whether the segment with this position is still in the list, if no link has been lost.
+    pub fn has_segment_of(&self, position: usize) -> bool {
+        self.queue
+            .has_segment_of(EntryId::new((SEGMENT_LEN + position) as u64))
     }
 
     pub fn push(&mut self, items: usize) {
-        for _ in 0..items {
-            assert!(self.try_push(Origin::External), "an open queue refused");
-        }
+        (0..items).for_each(|_| assert!(self.try_push(false, || true), "an open queue refused"));
+    }
+
+    pub fn push_removable(&mut self, items: usize) {
+        (0..items).for_each(|_| assert!(self.try_push(true, || true), "an open queue refused"));
     }
 
     pub fn pop(&mut self, attempts: usize) {
@@ -140,12 +143,13 @@ impl Client {
     }
 
     pub fn skips(&self) -> u64 {
-        self.queue.tail().position - self.queue.pushed()
+        let tail = self.queue.tail();
+        tail.claimed - tail.pushed
     }
 
     /// Segments allocated less segments linked: a lost link adds one, and a reuse takes one away.
     pub fn surplus_segments(&self) -> isize {
-        let linked = self.queue.tail().position.div_ceil(SEGMENT_LEN as u64);
+        let linked = self.queue.tail().claimed.div_ceil(SEGMENT_LEN as u64);
         item::segments_allocated() as isize - linked as isize
     }
 
@@ -217,9 +221,16 @@ impl Client {
         let clients = || racers.iter().chain([&self]);
 
         let positions = BTreeMap::from_iter(clients().flat_map(|client| client.pushed.clone()));
-        let mut popped = Vec::from_iter(clients().flat_map(|client| &client.popped));
+        let mut popped = Vec::from_iter(
+            clients().flat_map(|client| client.popped.iter().chain(&client.removed)),
+        );
         popped.sort();
         assert!(positions.keys().eq(popped), "not popped once each");
+        assert_eq!(
+            self.queue.tail().pushed,
+            positions.len() as u64,
+            "pushes miscounted"
+        );
 
         for client in clients() {
             let in_order = client.pushed.is_sorted_by(|a, b| a.1 < b.1);

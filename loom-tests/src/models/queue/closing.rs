@@ -3,14 +3,21 @@
 use super::EITHER;
 use super::client::{Client, Start};
 use crate::models::check;
-use crate::queue::{Origin, SEGMENT_LEN};
+use crate::queue::SEGMENT_LEN;
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-fn assert_closed(client: &mut Client) {
-    assert!(
-        !client.try_push(Origin::External),
-        "a closed queue accepted"
-    );
-    assert!(client.queue.tail().is_closed, "the tail is open");
+loom::lazy_static! {
+    static ref IS_OPEN: AtomicBool = AtomicBool::new(true);
+}
+
+fn try_push(client: &mut Client) -> bool {
+    client.try_push(false, || IS_OPEN.load(SeqCst))
+}
+
+fn close(client: &mut Client) {
+    IS_OPEN.swap(false, Relaxed);
+    client.queue.flush();
 }
 
 /// A push is either refused or found by the closer's discard.
@@ -18,15 +25,15 @@ fn assert_closed(client: &mut Client) {
 fn close_against_push_from_outside() {
     for backlog in 0..=SEGMENT_LEN {
         check(4, EITHER, move || {
+            assert!(IS_OPEN.load(Relaxed));
             let mut main = Client::after(backlog, 0);
-            let push = |c: &mut Client| _ = c.try_push(Origin::External);
             let close_and_discard = |c: &mut Client| {
-                c.queue.close();
+                close(c);
                 c.drain();
             };
-            let racers = main.race(Start::Leased, [push, close_and_discard]);
+            let racers = main.race(Start::Leased, [|c| _ = try_push(c), close_and_discard]);
             assert!(!main.try_pop(), "an item arrived after the discard");
-            assert_closed(&mut main);
+            assert!(!try_push(&mut main), "a closed queue accepted");
             let is_accepted = !racers[0].pushed.is_empty();
             main.audit(racers);
             is_accepted
@@ -34,20 +41,18 @@ fn close_against_push_from_outside() {
     }
 }
 
-/// Pushes from inside go on into new segments, and none of those reopens the queue.
+/// Pushes from inside go on into new segments, past the slots of those that are refused.
 #[test]
 fn close_against_pushes_from_inside() {
     for backlog in 0..=SEGMENT_LEN {
         check(3, [SEGMENT_LEN + 1], move || {
-            let mut main = Client::after(backlog, 0);
-            let push =
-                |c: &mut Client| (0..=SEGMENT_LEN).for_each(|_| _ = c.try_push(Origin::Internal));
-            let close = |c: &mut Client| {
-                c.queue.close();
-                assert_closed(c);
+            assert!(IS_OPEN.load(Relaxed));
+            let main = Client::after(backlog, 0);
+            let close_and_push = |c: &mut Client| {
+                close(c);
+                assert!(!try_push(c), "a closed queue accepted");
             };
-            let racers = main.race(Start::Leased, [push, close]);
-            assert_closed(&mut main);
+            let racers = main.race(Start::Leased, [|c| c.push(SEGMENT_LEN + 1), close_and_push]);
             let accepted = racers[0].pushed.len();
             main.audit(racers);
             accepted

@@ -12,15 +12,25 @@ std::thread_local! {
 
 /// Its alignment, which segments inherit, is how the allocator tells them from everything else.
 #[repr(align(256))]
-pub struct Item(loom::cell::Cell<usize>);
+pub struct Item {
+    id: loom::cell::Cell<usize>,
+    is_removable: bool,
+}
 
 impl Item {
-    pub fn new() -> Self {
-        Self(loom::cell::Cell::new(CREATED.replace(CREATED.get() + 1)))
+    pub fn new(is_removable: bool) -> Self {
+        let id = loom::cell::Cell::new(CREATED.replace(CREATED.get() + 1));
+        Self { id, is_removable }
     }
 
     pub fn id(&self) -> usize {
-        self.0.get()
+        self.id.get()
+    }
+}
+
+impl crate::queue::Item for Item {
+    fn is_removable(&self) -> bool {
+        self.is_removable
     }
 }
 

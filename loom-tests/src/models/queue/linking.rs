@@ -34,7 +34,7 @@ fn two_producers_link_a_segment() {
 fn the_head_passes_a_link_on() {
     check(3, 0..=1, || {
         let main = Client::after(SEGMENT_LEN, SEGMENT_LEN);
-        let observe = |c: &mut Client| assert!(c.queue.head() >= SEGMENT_LEN as u64);
+        let observe = |c: &mut Client| assert!(c.queue.count_waiting(1) <= 1);
         let racers = main.race(Start::Cold, [observe, |c| c.pop(1), |c| c.push(1)]);
         let popped = racers[1].popped.len();
         main.audit(racers);
@@ -52,5 +52,18 @@ fn two_consumers_leave_a_segment() {
         let winner = (0..2).min_by_key(|&racer| racers[racer].popped[0]);
         main.audit(racers);
         winner.unwrap()
+    });
+}
+
+/// The consumers' counter runs on past the end of the last segment, and must not cost a slot of the next.
+#[test]
+fn tickets_past_the_end_against_a_link() {
+    check(3, 0..=1, || {
+        let main = Client::after(SEGMENT_LEN, SEGMENT_LEN);
+        let racers = main.race(Start::Leased, [|c| c.push(1), |c| _ = c.take() || c.take()]);
+        assert_eq!(main.skips(), 0);
+        let popped = racers[1].popped.len();
+        main.audit(racers);
+        popped
     });
 }

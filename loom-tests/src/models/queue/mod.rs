@@ -6,8 +6,7 @@ mod closing;
 mod item;
 mod linking;
 mod recycling;
+mod removing;
 mod slots;
-mod stale;
-mod tags;
 
 const EITHER: [bool; 2] = [false, true];

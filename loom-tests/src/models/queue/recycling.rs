@@ -26,7 +26,7 @@ fn a_retired_segment_waits_for_the_epoch() {
             c.pop(1);
             c.push(1);
         };
-        let look = |c: &mut Client| assert!(c.queue.head() <= SEGMENT_LEN as u64 + 1);
+        let look = |c: &mut Client| assert!(c.queue.count_waiting(1) <= SEGMENT_LEN as u64 + 1);
         let racers = main.race(Start::Cold, [retire_and_link, look]);
         let has_reused = main.surplus_segments() < 0;
         main.audit(racers);
@@ -41,7 +41,7 @@ fn recycling_against_a_pinned_thread() {
         let main = Client::after(SEGMENT_LEN, SEGMENT_LEN);
         let look = |c: &mut Client| {
             c.pop(1);
-            assert!(c.queue.tail().position >= SEGMENT_LEN as u64);
+            assert!(c.queue.tail().claimed >= SEGMENT_LEN as u64);
         };
         let racers = main.race(Start::Cold, [churn, look]);
         let has_reused = main.surplus_segments() < 0;
@@ -91,19 +91,19 @@ fn dropping_a_queue_that_is_not_empty() {
     });
 }
 
-/// The other thread may be in either segment of the run as it is retired. The run is reused from
-/// its first segment to its last, and no further. Returns how many segments were reused.
+/// The other thread may be in either segment of the batch as it is retired. Both of its
+/// segments are reused, and no other. Returns how many segments were reused.
 #[test]
-fn a_run_of_two_is_recycled_against_a_pinned_thread() {
-    const RUN: usize = 2 * SEGMENT_LEN;
+fn a_batch_of_two_is_recycled_against_a_pinned_thread() {
+    const BATCH: usize = 2 * SEGMENT_LEN;
     check(2, [0, 2], || {
-        let main = Client::with_run_len(2, 2 * RUN + 1, SEGMENT_LEN);
-        let retire_two_runs_and_link = |c: &mut Client| {
+        let main = Client::with_batch_len(2, 2 * BATCH + 1, SEGMENT_LEN);
+        let retire_two_batches_and_link = |c: &mut Client| {
             c.drain();
-            c.push(RUN + SEGMENT_LEN);
+            c.push(BATCH + SEGMENT_LEN);
         };
-        let look = |c: &mut Client| assert!(c.queue.head() >= SEGMENT_LEN as u64);
-        let racers = main.race(Start::Cold, [retire_two_runs_and_link, look]);
+        let look = |c: &mut Client| assert!(c.queue.count_waiting(1) <= SEGMENT_LEN as u64);
+        let racers = main.race(Start::Cold, [retire_two_batches_and_link, look]);
         let reused = -main.surplus_segments();
         main.audit(racers);
         reused
