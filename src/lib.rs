@@ -101,12 +101,10 @@
 //!   [`join`](ThreadPool::join). Dropping a future or a handle that has waited may lock too. The
 //!   thread that wakes a waiter does not wait for the waiter's lock: if a waiter with a timeout
 //!   holds that lock, the waking thread starts another thread to wait for it.
-//! - A pool's first call of [`with_priority`](ThreadPool::with_priority), which creates the queues
-//!   of the other two priorities.
 //! - Setting, firing or cancelling a timer.
 //! - Submitting, starting, ending or cancelling a keyed job.
-//! - Polling, waking or cancelling a future that runs on the pool.
-//! - Closing or shutting down a pool, and a job's submit to its own pool once that pool is closed.
+//! - A future's first poll, if that leaves it pending, and then its end.
+//! - Closing or shutting down a pool.
 //! - Formatting a [`JobError`] that holds a panic.
 //! - The queue of [`Backend::Mutex`].
 //! - Starting or talking to a worker process. Under `kill_on_cancel`, starting, ending or
@@ -133,81 +131,45 @@
     clippy::too_long_first_doc_paragraph
 )]
 
+// The layers, lowest first. Each uses only those before it, which `tests/layers.rs` checks.
+//
 // The models, the suspension tests and the benchmarks compile this file as a module of their own, and
 // import these by a glob. That is why they are `pub(crate)`.
-//
-// Rustdoc lists `ThreadPool`'s methods in the order of the modules, so the basic calls come first.
-pub(crate) mod builder;
-pub(crate) mod pool;
+pub(crate) mod base;
 
-pub(crate) mod handle;
-pub(crate) mod submit_async;
+pub(crate) mod wait;
 
-pub(crate) mod append_vec;
-pub(crate) mod around;
-pub(crate) mod cancel;
-#[allow(unsafe_code)]
-pub(crate) mod chunk;
-pub(crate) mod config;
-pub(crate) mod deadline;
-pub(crate) mod driver;
-pub(crate) mod engine;
-pub(crate) mod error;
-pub(crate) mod first;
-#[allow(unsafe_code)]
-pub(crate) mod fork;
-#[cfg(feature = "futures")]
-pub(crate) mod future;
-pub(crate) mod global;
-pub(crate) mod graph;
-pub(crate) mod handler;
-pub(crate) mod handoff;
-#[allow(unsafe_code)]
-pub(crate) mod job;
-pub(crate) mod keyed;
-pub(crate) mod map;
-#[allow(unsafe_code)]
-pub(crate) mod once_box;
-pub(crate) mod park;
-pub(crate) mod priority;
+pub(crate) mod store;
+
+pub(crate) mod queue;
+
+pub(crate) mod thread;
+
+pub(crate) mod lane;
+
+pub(crate) mod sched;
+
+pub(crate) mod task;
+
+pub(crate) mod api;
+
 #[cfg(all(feature = "process", unix))]
 pub mod process;
-#[allow(unsafe_code)]
-pub(crate) mod queue;
-pub(crate) mod runtime;
-#[allow(unsafe_code)]
-pub(crate) mod scope;
-pub(crate) mod set;
-pub(crate) mod signal;
-pub(crate) mod sparse_deque;
-pub(crate) mod spin;
-pub(crate) mod stats;
-pub(crate) mod sync;
-#[allow(unsafe_code)]
-pub(crate) mod task;
-pub(crate) mod timer;
-pub(crate) mod timer_queue;
-pub(crate) mod unordered;
-pub(crate) mod unwind;
-pub(crate) mod wait_list;
 
-pub use builder::Builder;
-pub use cancel::is_cancelled;
-pub use config::{Backend, OnDrop};
-pub use error::{BuildError, JobError, Rejected};
-pub use fork::Items;
-pub use global::global;
-pub use graph::{Graph, GraphError, Outcome, StepError};
-pub use handle::JobHandle;
-pub use handler::HandlerPool;
-pub use keyed::Keyed;
-pub use map::Map;
-pub use pool::ThreadPool;
-pub use priority::Priority;
-pub use scope::{Scope, ScopedJobHandle, TryScope};
-pub use set::JobSet;
-pub use stats::Stats;
-pub use submit_async::Submit;
-
-#[cfg(doctest)]
-mod manual;
+pub use api::builder::Builder;
+pub use api::cancel::is_cancelled;
+pub use api::fork::Items;
+pub use api::global::global;
+pub use api::graph::{Graph, GraphError, Outcome, StepError};
+pub use api::handle::JobHandle;
+pub use api::handler::HandlerPool;
+pub use api::keyed::Keyed;
+pub use api::map::Map;
+pub use api::pool::ThreadPool;
+pub use api::scope::{Scope, ScopedJobHandle, TryScope};
+pub use api::set::JobSet;
+pub use api::submit_async::Submit;
+pub use base::config::{Backend, OnDrop};
+pub use base::error::{BuildError, JobError, Rejected};
+pub use base::priority::Priority;
+pub use base::stats::Stats;

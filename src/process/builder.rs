@@ -10,8 +10,8 @@ use super::pool::ProcessPool;
 use super::settings::Settings;
 use super::supervisor::ChildSupervisor;
 use super::{STACK_SIZE, link};
-use crate::config::Backend;
-use crate::error::{BuildError, BuildFault};
+use crate::base::config::Backend;
+use crate::base::error::{BuildError, BuildFault};
 
 /// Configures and starts a [`ProcessPool`].
 ///

@@ -8,12 +8,13 @@ use std::sync::{Arc, Weak};
 
 use super::error::Fault;
 use super::reap::Process;
-use crate::cancel::is_cancelled;
-use crate::handler::ReplyOwner;
-use crate::runtime::{EntryId, HeldKind, Holder, Registration, Runtime};
-use crate::sync::Mutex;
-use crate::task::{TaskOwner, TaskRef};
-use crate::unwind::Payload;
+use crate::api::cancel::is_cancelled;
+use crate::api::handler::ReplyOwner;
+use crate::base::sync::Mutex;
+use crate::base::unwind::Payload;
+use crate::queue::EntryId;
+use crate::sched::{Fate, Keeper, Pool};
+use crate::task::{Home, Owner, Task};
 
 /// The worker of each job that is running.
 pub(super) struct RunningJobs {
@@ -21,16 +22,18 @@ pub(super) struct RunningJobs {
     next_id: AtomicU64,
     /// Whoever removes a job's entry before the job does has killed its worker.
     workers: Mutex<BTreeMap<u64, Arc<Process>>>,
-    registration: AssertUnwindSafe<Registration>,
+    pool: AssertUnwindSafe<Arc<Pool>>,
 }
 
 impl RunningJobs {
-    pub(super) fn new(runtime: &Runtime) -> Arc<Self> {
-        Arc::new_cyclic(|this: &Weak<Self>| Self {
+    pub(super) fn new(pool: &Pool) -> Arc<Self> {
+        let running = Arc::new(Self {
             next_id: AtomicU64::new(0),
             workers: Mutex::new(BTreeMap::new()),
-            registration: AssertUnwindSafe(runtime.held(HeldKind::Woken).register(this.clone())),
-        })
+            pool: AssertUnwindSafe(pool.to_arc()),
+        });
+        pool.keepers.register(Arc::downgrade(&running) as _);
+        running
     }
 
     pub(super) fn new_job(self: &Arc<Self>) -> KillableJob {
@@ -41,7 +44,7 @@ impl RunningJobs {
     }
 }
 
-impl Holder for RunningJobs {
+impl Keeper for RunningJobs {
     fn discard(&self) {
         let mut workers = self.workers.lock();
         while let Some((_, worker)) = workers.pop_first() {
@@ -71,7 +74,7 @@ impl KillableJob {
     }
 
     pub(super) fn is_pool_discarding(&self) -> bool {
-        self.running.registration.is_discarding()
+        self.running.pool.is_discarding()
     }
 }
 
@@ -83,9 +86,9 @@ pub(super) struct RequestOwner {
 }
 
 impl RequestOwner {
-    pub(super) fn new(runtime: &Runtime, killable: Option<&KillableJob>) -> Self {
+    pub(super) fn new(home: &Arc<Home>, killable: Option<&KillableJob>) -> Self {
         Self {
-            owner: ReplyOwner::new(runtime),
+            owner: ReplyOwner(Arc::clone(home)),
             killable: killable.map(|job| (Arc::downgrade(&job.running), job.id)),
         }
     }
@@ -98,18 +101,12 @@ impl RequestOwner {
     }
 }
 
-impl TaskOwner for RequestOwner {
-    type EndGuard = ();
-
-    fn end_guard(&self) {}
-
-    fn cancel(&self, task: &TaskRef, entry: Option<EntryId>) -> bool {
-        self.kill_worker();
-        self.owner.cancel(task, entry)
-    }
-
-    fn help(&self, task: &TaskRef, entry: Option<EntryId>) {
-        self.owner.help(task, entry);
+impl Owner for RequestOwner {
+    fn end(&self, task: &Task, entry: Option<EntryId>, fate: Fate) -> bool {
+        if fate == Fate::Cancel {
+            self.kill_worker();
+        }
+        self.owner.end(task, entry, fate)
     }
 
     fn report(&self, payload: Payload) {

@@ -4,6 +4,7 @@
 //! eighth, and macOS refuses to set it once the worker has gone, even with a reply still to be read.
 
 #[cfg(test)]
+#[path = "../../tests/unit/channel.rs"]
 mod tests;
 
 use std::io::{self, ErrorKind, Read, Write};
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::link::{self, Link};
-use crate::deadline::Deadline;
+use crate::base::deadline::Deadline;
 
 /// Linux lets `poll` run over by a thousandth of its timeout, so a long wait is made of short ones.
 const LONGEST_POLL: Duration = Duration::from_secs(1);

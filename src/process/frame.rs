@@ -7,6 +7,7 @@
 //! Each side uses one buffer for a request and its answer, since fresh memory costs more than copying.
 
 #[cfg(test)]
+#[path = "../../tests/unit/frame.rs"]
 mod tests;
 
 use std::any::type_name;

@@ -18,7 +18,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::codec;
 use super::settings::Settings;
-use crate::unwind;
+use crate::base::unwind;
 
 /// Holds the size limit, the descriptor and inode of the channel and of the lifeline, the name of the
 /// parent's encoding, and then `OWN_GROUP` if that applies.

@@ -10,12 +10,15 @@ use serde::de::DeserializeOwned;
 use super::cancel::{KillableJob, RequestOwner, RunningJobs};
 use super::error::ProcessError;
 use super::supervisor::ChildSupervisor;
-use crate::error::Rejected;
-use crate::handle::JobHandle;
-use crate::pool::{ThreadPool, forward_lifecycle};
-use crate::runtime::{Event, record, with_worker_state};
-use crate::submit_async::Submit;
+use crate::api::forward::forward_lifecycle;
+use crate::api::handle::JobHandle;
+use crate::api::pool::ThreadPool;
+use crate::api::submit_async::Submit;
+use crate::base::error::Rejected;
 use crate::task::TaskJob;
+use crate::thread::context::with_worker_state;
+use crate::thread::counts::Event;
+use crate::thread::membership::record;
 
 /// A pool that sends each `Request` to an idle worker process, and gets a `Reply` back.
 ///
@@ -137,7 +140,7 @@ where
 
     fn prepare(&self, request: Request) -> (RequestOwner, Call<Request>) {
         let killable = self.running.as_ref().map(RunningJobs::new_job);
-        let owner = RequestOwner::new(self.pool.runtime(), killable.as_ref());
+        let owner = RequestOwner::new(self.pool.home(), killable.as_ref());
         (owner, Call { request, killable })
     }
 }
@@ -167,7 +170,7 @@ where
 impl<Request, Reply> ProcessPool<Request, Reply> {
     pub(super) fn new(pool: ThreadPool, kill_on_cancel: bool) -> Self {
         Self {
-            running: kill_on_cancel.then(|| RunningJobs::new(pool.runtime())),
+            running: kill_on_cancel.then(|| RunningJobs::new(pool.pool())),
             pool,
             _messages: PhantomData,
         }

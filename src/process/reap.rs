@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{process, thread};
 
 use super::error::Ending;
-use crate::sync::Mutex;
+use crate::base::sync::Mutex;
 
 pub(super) struct Process {
     id: libc::pid_t,

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::codec;
 use super::frame::{self, Frame, Kind};
 use super::link::{self, Link, Terms};
-use crate::unwind;
+use crate::base::unwind;
 
 /// Turns this process into a worker, which answers its pool's requests one at a time.
 ///

@@ -10,7 +10,7 @@ use super::child::Child;
 use super::error::{Fault, ProcessError};
 use super::frame::{self, Kind};
 use super::settings::Settings;
-use crate::unwind;
+use crate::base::unwind;
 
 /// How many workers may die before they have begun a job, until that job or the build fails.
 const ATTEMPTS: usize = 3;

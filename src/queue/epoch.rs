@@ -13,9 +13,9 @@ use std::sync::atomic::AtomicUsize as StaticAtomicUsize;
 use crossbeam_epoch::{Collector, Guard, LocalHandle};
 use crossbeam_utils::CachePadded;
 
-use crate::sync::atomic::AtomicBool;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{UNDER_LOOM, UnsafeCell, lazy, local};
+use crate::base::sync::atomic::AtomicBool;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::base::sync::{UNDER_LOOM, UnsafeCell, lazy, local};
 
 /// Under loom there is one for each thread, since sharing would order threads that nothing else does.
 const PARTICIPANTS: usize = if UNDER_LOOM { 5 } else { 32 };

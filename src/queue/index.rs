@@ -1,26 +1,27 @@
 //! Finds a segment by its serial, so that an item can be removed without a walk along the list.
 //!
 //! The index is a hash table that grows by adding blocks, and never moves an entry. A serial has one
-//! possible cell in each block, and takes the first of those that is free.
+//! possible bucket in each block, and takes the first of those that is free.
 
 use std::ptr;
 
-use crate::append_vec::AppendVec;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicPtr, AtomicU64};
+use crate::base::append_vec::AppendVec;
+use crate::base::sync::UNDER_LOOM;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::base::sync::atomic::{AtomicPtr, AtomicU64};
 
 /// No segment has this serial.
 const FREE: u64 = 0;
 
 /// The blocks that are not worth a timer to give back: 4 KiB.
-const BLOCKS_AT_REST: usize = 6;
+const BLOCKS_AT_REST: usize = if UNDER_LOOM { 0 } else { 6 };
 
-struct Cell<S> {
+struct Bucket<S> {
     serial: AtomicU64,
     segment: AtomicPtr<S>,
 }
 
-impl<S> Default for Cell<S> {
+impl<S> Default for Bucket<S> {
     fn default() -> Self {
         Self {
             serial: AtomicU64::new(FREE),
@@ -30,7 +31,7 @@ impl<S> Default for Cell<S> {
 }
 
 pub(super) struct Index<S> {
-    cells: AppendVec<Cell<S>>,
+    buckets: AppendVec<Bucket<S>>,
     /// Segments with lower serials may be missing, because they went into an index that this replaced.
     /// Relaxed throughout: it starts too high, which costs only a walk.
     pub(super) complete_from: AtomicU64,
@@ -39,7 +40,7 @@ pub(super) struct Index<S> {
 impl<S> Index<S> {
     pub(super) fn new() -> Self {
         Self {
-            cells: AppendVec::new(),
+            buckets: AppendVec::default(),
             complete_from: AtomicU64::new(u64::MAX),
         }
     }
@@ -47,43 +48,49 @@ impl<S> Index<S> {
     /// Nobody may look for `serial` until this has returned.
     pub(super) fn insert(&self, serial: u64, segment: *mut S) {
         // Acquire: pairs with the Release in `remove`.
-        let occupy = |cell: &&Cell<S>| {
-            cell.serial.load(Relaxed) == FREE
-                && (cell.serial.compare_exchange(FREE, serial, Acquire, Relaxed)).is_ok()
+        let occupy = |bucket: &&Bucket<S>| {
+            bucket.serial.load(Relaxed) == FREE
+                && (bucket
+                    .serial
+                    .compare_exchange(FREE, serial, Acquire, Relaxed))
+                .is_ok()
         };
-        let mut cells = self.cells.blocks_growing().map(|block| cell(block, serial));
-        let cell = cells.find(occupy).expect("a new block has room");
+        let mut buckets = self
+            .buckets
+            .blocks_growing()
+            .map(|block| bucket(block, serial));
+        let bucket = buckets.find(occupy).expect("a new block has room");
         // Release: pairs with the Acquire in `find`.
-        cell.segment.store(segment, Release);
+        bucket.segment.store(segment, Release);
     }
 
     /// The segment had not been removed at some moment during the call.
     pub(super) fn find(&self, serial: u64) -> Option<*mut S> {
-        let cell = self.cell_of(serial)?;
-        // Acquire: pairs with the Release in `insert`, so if the cell has been reused, the serial shows it.
-        let segment = cell.segment.load(Acquire);
-        (cell.serial.load(Relaxed) == serial).then_some(segment)
+        let bucket = self.bucket_of(serial)?;
+        // Acquire: pairs with the Release in `insert`, so if the bucket has been reused, the serial shows it.
+        let segment = bucket.segment.load(Acquire);
+        (bucket.serial.load(Relaxed) == serial).then_some(segment)
     }
 
     pub(super) fn remove(&self, serial: u64) {
-        if let Some(cell) = self.cell_of(serial) {
+        if let Some(bucket) = self.bucket_of(serial) {
             // Release: pairs with the Acquire in `insert`, whose pointer must overwrite this one.
-            cell.serial.swap(FREE, Release);
+            bucket.serial.swap(FREE, Release);
         }
     }
 
     pub(super) fn is_large(&self) -> bool {
-        self.cells.blocks().nth(BLOCKS_AT_REST).is_some()
+        self.buckets.blocks().nth(BLOCKS_AT_REST).is_some()
     }
 
-    fn cell_of(&self, serial: u64) -> Option<&Cell<S>> {
-        let mut cells = self.cells.blocks().map(|block| cell(block, serial));
+    fn bucket_of(&self, serial: u64) -> Option<&Bucket<S>> {
+        let mut buckets = self.buckets.blocks().map(|block| bucket(block, serial));
         // Relaxed: whoever told the caller of this serial had seen it inserted.
-        cells.find(|cell| cell.serial.load(Relaxed) == serial)
+        buckets.find(|bucket| bucket.serial.load(Relaxed) == serial)
     }
 }
 
 /// The divisor is odd, so that segments which survive at regular intervals still spread out.
-fn cell<S>(block: &[Cell<S>], serial: u64) -> &Cell<S> {
+fn bucket<S>(block: &[Bucket<S>], serial: u64) -> &Bucket<S> {
     &block[(serial % (block.len() as u64 - 1)) as usize]
 }

@@ -9,18 +9,20 @@
 //! 3. The link to it, which is the head or another segment's `next`, moves on to that successor.
 
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicU64 as StaticAtomicU64;
 use std::{iter, ptr};
 
 use crossbeam_epoch::Guard;
 use crossbeam_utils::CachePadded;
 
+use super::entry::SEGMENT_LEN;
+use super::epoch;
 use super::index::Index;
 use super::recycler::Recycler;
 use super::segment::{Label, Segment};
-use super::{QueueId, SEGMENT_LEN, epoch};
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::atomic::{AtomicPtr, AtomicU64};
-use crate::sync::{Arc, UNDER_LOOM, WithMut, between_seq_cst};
+use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use crate::base::sync::atomic::{AtomicPtr, AtomicU64};
+use crate::base::sync::{Arc, UNDER_LOOM, WithMut, between_seq_cst};
 
 /// The flag in a segment's `next`.
 const FROZEN: usize = 1;
@@ -77,6 +79,8 @@ pub(super) struct List<T> {
     head: CachePadded<AtomicPtr<Segment<T>>>,
     /// The last segment or the one before it.
     tail: CachePadded<AtomicPtr<Segment<T>>>,
+    /// The `start` of a segment that has been the head. Relaxed throughout: it is only a lower bound.
+    head_start: CachePadded<StaticAtomicU64>,
     next_serial: CachePadded<AtomicU64>,
     /// From a box. One that is replaced goes through the epoch.
     index: AtomicPtr<Index<Segment<T>>>,
@@ -85,7 +89,7 @@ pub(super) struct List<T> {
 }
 
 impl<T: Send + 'static> List<T> {
-    pub(super) fn new(queue: QueueId, batch_len: usize) -> Self {
+    pub(super) fn new(queue: u64, batch_len: usize) -> Self {
         let (serial, start) = (1, 0);
         let first = Arc::into_raw(Segment::new(Label {
             queue,
@@ -99,6 +103,7 @@ impl<T: Send + 'static> List<T> {
         Self {
             head: CachePadded::new(AtomicPtr::new(first)),
             tail: CachePadded::new(AtomicPtr::new(first)),
+            head_start: CachePadded::default(),
             next_serial: CachePadded::new(AtomicU64::new(serial + 1)),
             index: AtomicPtr::new(Box::into_raw(Box::new(index))),
             recycler: Arc::new(Recycler::new(batch_len)),
@@ -111,11 +116,19 @@ impl<T: Send + 'static> List<T> {
         loop {
             let head = self.first(guard);
             if head.ticketed() < SEGMENT_LEN || head.is_last() {
+                if self.head_start() < head.label.start {
+                    self.head_start.store(head.label.start, Relaxed);
+                }
                 return head;
             }
             let next = self.freeze(&head);
             self.bypass(&self.head, &head, next);
         }
+    }
+
+    #[inline]
+    pub(super) fn head_start(&self) -> u64 {
+        self.head_start.load(Relaxed)
     }
 
     /// The last segment.
@@ -134,7 +147,7 @@ impl<T: Send + 'static> List<T> {
         iter::successors(Some(self.first(guard)), Pinned::next)
     }
 
-    pub(super) fn first<'g>(&'g self, guard: &'g Guard) -> Pinned<'g, T> {
+    fn first<'g>(&'g self, guard: &'g Guard) -> Pinned<'g, T> {
         // Acquire: pairs with the CAS in `bypass`.
         let raw = self.head.load(Acquire);
         Pinned { raw, guard }
@@ -207,8 +220,10 @@ impl<T: Send + 'static> List<T> {
         if segment.count_cleared() {
             self.unlink(segment.label.serial);
             // Every worker may be blocked, and so never come to trim.
-            self.shrink_index();
-            self.recycler.shed();
+            if self.is_worth_trimming() {
+                self.shrink_index();
+                self.recycler.free_all();
+            }
         }
     }
 
@@ -291,7 +306,7 @@ impl<T: Send + 'static> List<T> {
         }
     }
 
-    pub(super) fn replace_index(&self, guard: &Guard) {
+    fn replace_index(&self, guard: &Guard) {
         let new = Box::into_raw(Box::new(Index::new()));
         // SeqCst, with the load below: a segment that goes into the old index drew its serial before.
         let old = self.index.swap(new, SeqCst);

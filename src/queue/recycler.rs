@@ -11,9 +11,9 @@ use crossbeam_epoch::Guard;
 
 use super::epoch;
 use super::segment::{Label, Segment};
-use crate::sync::atomic::AtomicPtr;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{Arc, UNDER_LOOM};
+use crate::base::sync::atomic::AtomicPtr;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::base::sync::{Arc, UNDER_LOOM};
 
 /// The most segments that one queue keeps while it is in use: 32 MiB.
 const SPARE_IN_USE: usize = 2048;
@@ -190,17 +190,11 @@ impl<T> Recycler<T> {
 
     /// If each queue at rest trims when this says so, they keep no more than their share between them.
     pub(super) fn is_worth_trimming(&self) -> bool {
-        !UNDER_LOOM && self.spare.load(Relaxed) > 0 && ALL_SPARE.load(Relaxed) > SPARE_AT_REST
+        self.spare.load(Relaxed) > 0 && ALL_SPARE.load(Relaxed) > SPARE_AT_REST
     }
 
-    /// As `trim`, if that is worth it, but leaves the epoch alone.
-    pub(super) fn shed(&self) {
-        if self.is_worth_trimming() {
-            self.free_all();
-        }
-    }
-
-    fn free_all(&self) {
+    /// As `trim`, but leaves the epoch alone.
+    pub(super) fn free_all(&self) {
         self.count_out(self.free.take().count());
     }
 

@@ -5,11 +5,11 @@ use std::{iter, ptr};
 
 use crossbeam_utils::CachePadded;
 
+use super::entry::{EntryId, Item, SEGMENT_LEN};
 use super::slot::Slot;
-use super::{EntryId, Item, QueueId, SEGMENT_LEN};
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
-use crate::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-use crate::sync::{Arc, UNDER_LOOM, WithMut, arc_from_std, between_seq_cst, spin_loop};
+use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use crate::base::sync::atomic::{AtomicPtr, AtomicU64};
+use crate::base::sync::{Arc, UNDER_LOOM, WithMut, arc_from_std, between_seq_cst, spin_loop};
 
 /// How often a consumer looks at a claimed slot before it skips it. A producer that is running
 /// needs a cache miss or two.
@@ -18,7 +18,7 @@ const SPINS_BEFORE_SKIP: usize = if UNDER_LOOM { 0 } else { 128 };
 /// Where a segment stands. It changes only while the segment is unshared.
 #[derive(Clone, Copy)]
 pub(super) struct Label {
-    pub(super) queue: QueueId,
+    pub(super) queue: u64,
     /// Rises along the list, and is never reused. A segment that loses the race to be linked has had a
     /// serial of its own, so they need not be consecutive.
     pub(super) serial: u64,
@@ -32,7 +32,7 @@ pub(super) struct Segment<T> {
     /// The same for consumers. It may be ahead of `claims`.
     tickets: CachePadded<AtomicU64>,
     /// The slots that need no consumer, and 1 more once there is a next segment.
-    cleared: CachePadded<AtomicUsize>,
+    cleared: CachePadded<AtomicU64>,
     pub(super) label: Label,
     /// Null until every slot is claimed. The list keeps a flag in its lowest bit.
     pub(super) next: AtomicPtr<Self>,
@@ -190,16 +190,14 @@ impl<T> Segment<T> {
     #[must_use]
     pub(super) fn count_cleared(&self) -> bool {
         // AcqRel: pairs with itself and `waiting`, so that whoever sees the link counted sees the link.
-        self.cleared.fetch_add(1, AcqRel) == SEGMENT_LEN
+        self.cleared.fetch_add(1, AcqRel) == SEGMENT_LEN as u64
     }
 
     /// How many items have no consumer yet, counting those whose push is under way.
     pub(super) fn waiting(&self) -> usize {
         // Acquire: pairs with `count_cleared`. In this order the answer can be too high, but not too low.
-        let cleared = self
-            .cleared
-            .load(Acquire)
-            .saturating_sub(usize::from(!self.is_last()));
+        let cleared =
+            (self.cleared.load(Acquire) as usize).saturating_sub(usize::from(!self.is_last()));
         let indexes = self.ticketed()..self.claimed();
         match cleared {
             0 => indexes.len(),
@@ -240,6 +238,17 @@ impl<'a, T> Ticket<'a, T> {
         !self.segment.slots[self.index].is_empty()
     }
 
+    /// As `redeem` in the usual case, in which the item is there and is not removable. Otherwise it hands the
+    /// ticket back.
+    #[inline(always)]
+    pub(crate) fn try_redeem(self, item: &mut Option<T>) -> Result<(), Self> {
+        // SAFETY: this is the slot's one ticket, and is given up if it wins.
+        match unsafe { self.segment.slots[self.index].take_if_full(item) } {
+            true => Ok(()),
+            false => Err(self),
+        }
+    }
+
     /// Moves the slot's item into the empty `item`, and returns whether there was one. If none has come
     /// yet, the slot is skipped.
     #[inline]
@@ -247,8 +256,9 @@ impl<'a, T> Ticket<'a, T> {
         if !self.is_ready() {
             self.wait_for_producer();
         }
+        let slot = &self.segment.slots[self.index];
         // SAFETY: this is the slot's one ticket.
-        unsafe { self.segment.slots[self.index].take(item) }
+        unsafe { slot.take_if_full(item) || slot.take(item) }
     }
 
     /// Gives a producer that has claimed the slot a moment to fill it.

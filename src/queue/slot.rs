@@ -15,27 +15,27 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use super::Item;
-use crate::sync::atomic::AtomicUsize;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{UnsafeCell, WithMut};
+use super::entry::Item;
+use crate::base::sync::atomic::AtomicU64;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::base::sync::{UnsafeCell, WithMut};
 
-const EMPTY: usize = 0;
-const FULL: usize = 1;
-const REMOVABLE: usize = 2;
-const SPENT: usize = 3;
+const EMPTY: u64 = 0;
+const FULL: u64 = 1;
+const REMOVABLE: u64 = 2;
+const SPENT: u64 = 3;
 
 #[repr(C, align(64))]
 pub(super) struct Slot<T> {
     item: UnsafeCell<MaybeUninit<T>>,
-    state: AtomicUsize,
+    state: AtomicU64,
 }
 
 impl<T> Slot<T> {
     pub(super) fn new() -> Self {
         Self {
             item: UnsafeCell::new(MaybeUninit::uninit()),
-            state: AtomicUsize::new(EMPTY),
+            state: AtomicU64::new(EMPTY),
         }
     }
 
@@ -64,7 +64,7 @@ impl<T> Slot<T> {
         } else {
             FULL
         };
-        // Release: pairs with the Acquires in `take` and `remove`.
+        // Release: pairs with the Acquires in `take`, `take_if_full` and `remove`.
         let publish = self.state.compare_exchange(EMPTY, filled, Release, Relaxed);
         if publish.is_ok() {
             // SAFETY: the write is to a valid place. It forgets the original, which has moved.
@@ -81,14 +81,29 @@ impl<T> Slot<T> {
     /// The caller gives up the slot's one ticket.
     #[inline]
     pub(super) unsafe fn take(&self, item: &mut Option<T>) -> bool {
-        // Acquire, both times: pairs with the Release in `fill`.
-        let has_item = self.state.load(Acquire) == FULL
-            || matches!(self.state.swap(SPENT, Acquire), FULL | REMOVABLE);
+        // Acquire: pairs with the Release in `fill`.
+        let has_item = matches!(self.state.swap(SPENT, Acquire), FULL | REMOVABLE);
         if has_item {
             // SAFETY: the ticket wins a `FULL` slot, and the swap a `REMOVABLE` one.
             unsafe { self.move_into(item) };
         }
         has_item
+    }
+
+    /// As `take`, without a write. It leaves any slot alone that is not `FULL`.
+    ///
+    /// # Safety
+    ///
+    /// The caller has the slot's one ticket, and gives it up if this returns true.
+    #[inline(always)]
+    pub(super) unsafe fn take_if_full(&self, item: &mut Option<T>) -> bool {
+        // Acquire: pairs with the Release in `fill`.
+        let is_full = self.state.load(Acquire) == FULL;
+        if is_full {
+            // SAFETY: the ticket wins a `FULL` slot.
+            unsafe { self.move_into(item) };
+        }
+        is_full
     }
 
     #[inline]
@@ -135,8 +150,8 @@ impl<T> Slot<T> {
     }
 
     #[inline]
-    fn peek(&self) -> usize {
-        // Relaxed: only `take` or `remove` hands an item over.
+    fn peek(&self) -> u64 {
+        // Relaxed: this hands no item over.
         self.state.load(Relaxed)
     }
 }

@@ -1,80 +1,38 @@
 //! A task's memory: a header, its owner, and first the job and then its result.
-//!
-//! # Access rules
-//!
-//! 1. Whoever wins the claim has the stage until it calls `State::finish`. That is a worker, a
-//!    waiter that helps, a cancel, a discard, or the submitter of a refused job. The claimant of a
-//!    deferred task passes this on to a [`Promise`].
-//! 2. From then on the stage belongs to the handle, unless the handle detached first. In that case
-//!    it stays with the claimant.
-//! 3. Whoever has the stage last empties it before letting go, so the last reference drops nothing
-//!    that is borrowed. A handle that is forgotten leaks its reference, and the result with it.
-//! 4. The owner's end guard is dropped after the claimant's last use of the job and the result.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
+use std::pin::Pin;
 use std::ptr::NonNull;
+use std::task::{Context, Poll};
 
-use super::promise::Promise;
-use super::state::{AfterFinish, State};
-use super::{TaskJob, TaskOwner, TaskRef};
-use crate::around::JobContext;
-use crate::chunk::{self, Home};
-use crate::error::{JobError, JobFault};
-use crate::once_box::OnceBox;
-use crate::runtime::{
-    EntryId, Event, Link, nest, record, run_recorded, with_link, with_link_under,
-};
-use crate::sync::atomic::AtomicBool;
-use crate::sync::{Mutex, UnsafeCell};
-use crate::unwind;
-use crate::wait_list::WaitList;
+use super::header::{Claim, Extras, Header, Task, TaskVtable};
+use super::job_count::JobCount;
+use super::owner::Owner;
+use super::state::{AWAITED, DETACHED, STARTED, State};
+use crate::base::around::JobContext;
+use crate::base::error::{JobError, JobFault};
+use crate::base::once_box::OnceBox;
+use crate::base::priority::Priority;
+use crate::base::sync::{Mutex, UnsafeCell};
+use crate::base::unwind;
+use crate::queue::EntryId;
+use crate::sched::{Fate, run_recorded, with_link, with_link_under};
+use crate::store::blocks;
+use crate::thread::counts::Event;
+use crate::thread::lineage::Link;
+use crate::thread::membership::record;
+use crate::thread::stack::nest;
 
-/// The part of a task that does not depend on its types.
-pub(super) struct Header {
-    pub(super) state: State,
-    pub(super) vtable: &'static Vtable,
-    /// Made before the task is marked as awaited.
-    pub(super) extras: OnceBox<Extras>,
-    home: Home,
+/// What a task runs once. Unlike a closure, a type of our own can give back what it holds.
+pub(crate) trait TaskJob<T>: Send {
+    fn call(self) -> T;
 }
 
-impl Header {
-    /// For the claimant.
+impl<F: FnOnce() -> T + Send, T> TaskJob<T> for F {
     #[inline]
-    pub(super) fn take_context(&self) -> Option<JobContext> {
-        self.extras.get()?.context.as_ref()?.lock().take()
+    fn call(self) -> T {
+        self()
     }
-}
-
-/// What most tasks do without.
-pub(super) struct Extras {
-    pub(super) waiters: WaitList,
-    /// Relaxed throughout: only the handle uses it, and only while it is borrowed exclusively.
-    pub(super) cancels_on_drop: AtomicBool,
-    /// Only the claimant takes this lock.
-    context: Option<Mutex<Option<JobContext>>>,
-}
-
-impl Extras {
-    pub(super) fn new(context: Option<JobContext>) -> Self {
-        Self {
-            waiters: WaitList::new(),
-            cancels_on_drop: AtomicBool::new(false),
-            context: context.map(Some).map(Mutex::new),
-        }
-    }
-}
-
-/// The functions of one type of [`Cell`]. Each needs a reference to a task of that type.
-pub(super) struct Vtable {
-    pub(super) run: unsafe fn(NonNull<Header>),
-    pub(super) abort: unsafe fn(NonNull<Header>, JobError),
-    pub(super) fulfil: unsafe fn(NonNull<Header>, NonNull<()>),
-    pub(super) cancel: unsafe fn(&TaskRef, Option<EntryId>) -> bool,
-    pub(super) help: unsafe fn(&TaskRef, Option<EntryId>),
-    pub(super) take_result: unsafe fn(NonNull<Header>, NonNull<()>),
-    pub(super) dispose: unsafe fn(NonNull<Header>),
-    pub(super) deallocate: unsafe fn(NonNull<Header>),
 }
 
 enum Stage<F, T> {
@@ -83,294 +41,263 @@ enum Stage<F, T> {
     Empty,
 }
 
-/// The part of a task that depends only on its owner. It never changes.
-#[repr(C)]
-pub(super) struct Head<O> {
-    header: Header,
-    owner: O,
-}
-
-impl<O> Head<O> {
-    /// # Safety
-    ///
-    /// The task's owner is an `O`, and the task outlives `'a`.
-    #[inline]
-    pub(super) unsafe fn owner<'a>(task: NonNull<Header>) -> &'a O {
-        // SAFETY: the caller's promise.
-        unsafe { &(*task.cast::<Self>().as_ptr()).owner }
-    }
-}
-
-/// The header comes first, so that a pointer to either is a pointer to the other.
+/// The header and the owner come first, so their places do not depend on the job or its result.
+///
+/// Each unsafe function here must be given a task that is such a cell. One that takes a `&Task` also
+/// requires that the caller have the stage.
 #[repr(C)]
 pub(super) struct Cell<F, T, O> {
-    head: Head<O>,
+    header: Header,
+    owner: O,
     stage: UnsafeCell<Stage<F, T>>,
 }
 
-impl<F: TaskJob<T>, T: Send, O: TaskOwner> Cell<F, T, O> {
-    /// A task whose result is what its job returns. It has two references.
-    #[inline]
-    pub(super) fn allocate(job: F, owner: O, context: Option<JobContext>) -> NonNull<Header> {
-        Self::allocate_with(&const { Self::vtable(Self::run) }, job, owner, context)
+/// # Safety
+///
+/// The task's owner is an `O`, and the task outlives `'a`.
+#[inline]
+pub(super) unsafe fn owner<'a, O>(task: NonNull<Header>) -> &'a O {
+    // SAFETY: the owner's offset is the same in every cell that has an `O`, and it never changes.
+    unsafe {
+        task.byte_add(mem::offset_of!(Cell<(), (), O>, owner))
+            .cast()
+            .as_ref()
     }
+}
 
-    /// # Safety
-    ///
-    /// As for `complete`.
-    unsafe fn run(task: NonNull<Header>) {
-        // SAFETY: the caller's reference keeps the task alive until `complete` has called `resolve`.
-        let header = unsafe { task.as_ref() };
-        let resolve = |job: F, owner: &O| {
-            if owner.is_cancelled() {
+impl<F: TaskJob<T>, T: Send, O: Owner> Cell<F, T, O> {
+    pub(super) const RUNS_ONCE: &'static TaskVtable = &Self::vtable(Self::run_once);
+
+    unsafe fn run_once(claim: Claim) {
+        let resolve = |task: &Task, owner: &O| {
+            task.state().set(STARTED);
+            let group = owner.group();
+            if group.is_some_and(|group| group.cancelled.is_raised()) {
                 record(Event::Cancelled);
-                return Self::drop_job(header, job, owner, JobError(JobFault::Cancelled));
+                // SAFETY: the claim gives this thread the stage (rule 1).
+                unsafe { Self::drop_job(task) };
+                return Err(JobError(JobFault::Cancelled));
             }
-            let run = || run_recorded(header.take_context().as_ref(), || job.call());
-            let link = Link::Flag(header.state.cancel_flag());
-            let result = match owner.lineage() {
-                Some(parent) => with_link_under(parent, link, |_| run()),
+            // SAFETY: as above. This job is never polled, so it may move (rule 5).
+            let job = unsafe { Self::take_job(task) };
+            let context = || task.context()?.lock().take();
+            let run = || run_recorded(context().as_ref(), || job.call());
+            let link = Link::Flag(task.state().cancel_flag());
+            let result = match group {
+                Some(group) => with_link_under(group.lineage, link, |_| run()),
                 None => with_link(link, |_| run()),
             };
             result.map_err(JobError::panicked)
         };
-        // SAFETY: the caller's promise.
-        unsafe { Self::complete(task, |owner| resolve(Self::take_job(task), owner)) }
+        // SAFETY: `resolve` empties the stage.
+        unsafe { Self::complete(claim, resolve) }
     }
 }
 
-impl<F, T, O> Cell<F, T, O>
-where
-    F: FnOnce(Promise<T, O>) + Send,
-    T: Send,
-    O: TaskOwner + 'static,
-{
-    /// A task whose job is given a promise of the result, and must not unwind. It has two references.
+impl<F: Future<Output = T> + Send, T: Send, O: Owner> Cell<F, T, O> {
+    /// Polls the future, inside the `around_job` hook. Once it is ready, this has counted it.
     #[inline]
-    pub(super) fn allocate_deferred(
-        job: F,
-        owner: O,
-        context: Option<JobContext>,
-    ) -> NonNull<Header> {
-        Self::allocate_with(&const { Self::vtable(Self::start) }, job, owner, context)
-    }
-
-    /// # Safety
-    ///
-    /// As for `complete`.
-    unsafe fn start(task: NonNull<Header>) {
-        // SAFETY: the caller's promise, and these are the task's types.
-        let (job, promise) = unsafe { (Self::take_job(task), Promise::new(task)) };
-        unwind::forbid(|| job(promise));
+    pub(super) unsafe fn poll(task: &Task, context: &mut Context<'_>) -> Poll<Result<T, JobError>> {
+        let poll_stage = |stage: *mut Stage<F, T>| {
+            // SAFETY: the caller has the stage, and the future stays in it until it is dropped (rule 5).
+            match unsafe { &mut *stage } {
+                // SAFETY: as above.
+                Stage::Pending(future) => unsafe { Pin::new_unchecked(future) }.poll(context),
+                _ => unreachable!("a task has its job until it ends"),
+            }
+        };
+        // SAFETY: the task is such a cell.
+        let poll = || unsafe { Self::stage(task) }.with_mut(poll_stage);
+        let result = match task.context() {
+            None => unwind::catch(poll),
+            Some(hook) => JobContext::run(hook.lock().as_ref(), poll),
+        };
+        let result = match result {
+            Ok(Poll::Pending) => return Poll::Pending,
+            Ok(Poll::Ready(output)) => Ok(output),
+            Err(payload) => Err(JobError::panicked(payload)),
+        };
+        record(Event::Completed);
+        Poll::Ready(result.inspect_err(|_| record(Event::Panicked)))
     }
 }
 
-impl<F: Send, T: Send, O: TaskOwner> Cell<F, T, O> {
-    const fn vtable(run: unsafe fn(NonNull<Header>)) -> Vtable {
-        Vtable {
+impl<F: Send, T: Send, O: Owner> Cell<F, T, O> {
+    pub(super) const fn vtable(run: unsafe fn(Claim)) -> TaskVtable {
+        TaskVtable {
             run,
-            abort: Self::abort,
-            fulfil: Self::fulfil,
-            cancel: Self::cancel,
-            help: Self::help,
+            // SAFETY: this is the vtable of such a cell.
+            abort: |claim, error| unsafe { Self::end_with(claim, Err(error)) },
+            end: Self::end,
             take_result: Self::take_result_into,
             dispose: Self::dispose,
             deallocate: Self::deallocate,
         }
     }
 
+    /// A task with two references: the handle's and the claim's.
     #[inline]
-    fn allocate_with(
-        vtable: &'static Vtable,
-        job: F,
-        owner: O,
+    pub(super) fn allocate(
+        vtable: &'static TaskVtable,
+        priority: Priority,
         context: Option<JobContext>,
+        owner: O,
+        job: F,
     ) -> NonNull<Header> {
-        let extras = context.map(|context| Box::new(Extras::new(Some(context))));
-        let (block, home) = chunk::allocate();
+        let extras = context.map(|context| {
+            let context = Some(Mutex::new(Some(context)));
+            Box::new(Extras {
+                context,
+                ..Extras::default()
+            })
+        });
+        let (block, source) = blocks::allocate();
         let header = Header {
-            state: State::new(),
+            state: State::new(priority),
             vtable,
             extras: OnceBox::from(extras),
-            home,
+            source,
         };
-        let cell = Self {
-            head: Head { header, owner },
-            stage: UnsafeCell::new(Stage::Pending(job)),
-        };
+        let stage = UnsafeCell::new(Stage::Pending(job));
         // SAFETY: the memory is new.
-        unsafe { block.write(cell) };
+        unsafe {
+            block.write(Self {
+                header,
+                owner,
+                stage,
+            })
+        };
         block.cast()
     }
 
-    /// # Safety
-    ///
-    /// The caller has won the claim, and has not taken the job yet.
     #[inline]
-    pub(super) unsafe fn take_job(task: NonNull<Header>) -> F {
-        // SAFETY: the claim gives the caller the stage (rule 1).
-        match unsafe { Self::replace_stage(task, Stage::Empty) } {
+    unsafe fn stage(task: &Task) -> &UnsafeCell<Stage<F, T>> {
+        // SAFETY: the task is such a cell, and the reference keeps it alive.
+        unsafe { &(*task.0.cast::<Self>().as_ptr()).stage }
+    }
+
+    /// The job must never have been polled.
+    #[inline]
+    pub(super) unsafe fn take_job(task: &Task) -> F {
+        // SAFETY: the caller has the stage.
+        match unsafe { Self::stage(task).with_mut(|stage| stage.replace(Stage::Empty)) } {
             Stage::Pending(job) => job,
-            _ => unreachable!("a task has its job until it is claimed"),
+            _ => unreachable!("a task has its job until it ends"),
         }
     }
 
-    /// # Safety
-    ///
-    /// As for `complete`, and the job has not been taken.
-    unsafe fn abort(task: NonNull<Header>, error: JobError) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            Self::complete(task, |owner| {
-                Self::drop_job(task.as_ref(), Self::take_job(task), owner, error)
-            });
-        }
+    /// Drops the job where it is (rule 5), and then its context.
+    unsafe fn drop_job(task: &Task) {
+        // SAFETY: the task is such a cell.
+        let (stage, owner) = unsafe { (Self::stage(task), owner::<O>(task.0)) };
+        owner.forget(task);
+        stage.with_mut(|stage| {
+            // SAFETY: the caller has the stage, which is written again whether or not the drop panics.
+            let dropped = unwind::catch(|| unsafe { stage.drop_in_place() });
+            // SAFETY: as above.
+            unsafe { stage.write(Stage::Empty) };
+            dropped.unwrap_or_else(|payload| owner.report(payload));
+        });
+        drop(task.context().and_then(|context| context.lock().take()));
     }
 
-    fn drop_job(header: &Header, job: F, owner: &O, error: JobError) -> Result<T, JobError> {
-        drop_guarded(job, owner);
-        drop(header.take_context());
-        Err(error)
+    /// Drops the job, and gives the task this result.
+    pub(super) unsafe fn end_with(claim: Claim, result: Result<T, JobError>) {
+        let resolve = |task: &Task, _: &O| {
+            // SAFETY: the claim gives this thread the stage (rule 1).
+            unsafe { Self::drop_job(task) };
+            result
+        };
+        // SAFETY: `resolve` empties the stage.
+        unsafe { Self::complete(claim, resolve) }
     }
 
-    /// # Safety
-    ///
-    /// As for `complete`, and the job has been taken. `result` points to a `Result<T, JobError>`, which
-    /// the caller gives up.
-    unsafe fn fulfil(task: NonNull<Header>, result: NonNull<()>) {
-        // SAFETY: the caller's promise.
-        unsafe { Self::complete(task, |_| result.cast().read()) }
-    }
-
-    /// Gets the result from `resolve`, which leaves the stage empty, and hands it on.
-    ///
-    /// # Safety
-    ///
-    /// The caller has won the claim, and gives up the reference that goes with it.
+    /// Gets the result from `resolve`, which must leave the stage empty, and hands it on.
     #[inline]
-    unsafe fn complete(task: NonNull<Header>, resolve: impl FnOnce(&O) -> Result<T, JobError>) {
+    unsafe fn complete(claim: Claim, resolve: impl FnOnce(&Task, &O) -> Result<T, JobError>) {
         // An unwind would leave the handle, and any scope, waiting for ever.
         unwind::forbid(|| {
-            // SAFETY: the caller's reference keeps the task alive until `finish`.
-            let (header, owner) = unsafe { (task.as_ref(), Head::<O>::owner(task)) };
-            // Dropped last (rule 4).
-            let _end_guard = owner.end_guard();
-            let result = resolve(owner);
-            if let Err(error) = &result {
-                owner.note_failure(error);
+            let task = ManuallyDrop::new(Task(claim.into_raw()));
+            // SAFETY: the claim's reference keeps the task alive until `finish`.
+            let owner = unsafe { owner::<O>(task.0) };
+            let jobs = owner.group().map(|group| NonNull::from(&group.jobs));
+            let result = resolve(&task, owner);
+            if let (Err(error), Some(group)) = (&result, owner.group()) {
+                group.note_failure(error);
             }
-            // SAFETY: the claim still holds (rule 1).
-            mem::forget(unsafe { Self::replace_stage(task, Stage::Finished(result)) });
+            // SAFETY: the claim still holds (rule 1), and an empty stage needs no drop.
+            unsafe { Self::stage(&task).with_mut(|stage| stage.write(Stage::Finished(result))) };
 
-            match header.state.finish() {
-                AfterFinish::Nothing => return,
-                AfterFinish::NotifyAndRelease => {
-                    let extras = header.extras.get().expect("the task has been awaited");
-                    extras.waiters.notify_all();
+            let before = task.state().finish();
+            if before & (DETACHED | AWAITED) != 0 {
+                let task = ManuallyDrop::into_inner(task);
+                match before & DETACHED {
+                    0 => task.extras().waiters.notify_all(),
+                    // SAFETY: the handle left first, so the stage is still the claimant's (rule 2).
+                    _ => unsafe { Self::dispose(&task) },
                 }
-                // SAFETY: the handle left first (rule 2).
-                AfterFinish::DisposeAndRelease => unsafe { Self::dispose(task) },
             }
-            // SAFETY: `finish` has left the caller's reference to be released.
-            drop(unsafe { TaskRef::from_raw(task) });
+            // SAFETY: the task was entered in its group before it was queued, and ends once (rule 4).
+            jobs.into_iter()
+                .for_each(|jobs| unsafe { JobCount::end(jobs) });
         });
     }
 
-    /// # Safety
-    ///
-    /// What the owner borrows is still alive.
-    unsafe fn cancel(task: &TaskRef, entry: Option<EntryId>) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { Head::<O>::owner(task.0) }.cancel(task, entry)
+    /// The caller has the handle, and need not have the stage.
+    unsafe fn end(task: &Task, entry: Option<EntryId>, fate: Fate) -> bool {
+        // SAFETY: what the owner borrows lasts for as long as the handle does.
+        unsafe { owner::<O>(task.0) }.end(task, entry, fate)
     }
 
-    /// # Safety
-    ///
-    /// As for `cancel`.
-    unsafe fn help(task: &TaskRef, entry: Option<EntryId>) {
-        // SAFETY: the caller's promise.
-        unsafe { Head::<O>::owner(task.0) }.help(task, entry);
-    }
-
-    /// The result, unless it has been taken.
-    ///
-    /// # Safety
-    ///
-    /// The task is finished, and the caller has the stage by rule 2.
+    /// The result of a task that has finished, unless it has been taken.
     #[inline]
-    unsafe fn take_result(task: NonNull<Header>) -> Option<Result<T, JobError>> {
-        // SAFETY: the caller's promise.
-        let (stage, owner) = unsafe {
-            (
-                Self::replace_stage(task, Stage::Empty),
-                Head::<O>::owner(task),
-            )
-        };
+    unsafe fn take_result(task: &Task) -> Option<Result<T, JobError>> {
+        // SAFETY: the caller has the stage (rule 2), which no longer holds a job.
+        let stage = unsafe { Self::stage(task).with_mut(|stage| stage.replace(Stage::Empty)) };
         let Stage::Finished(result) = stage else {
             return None;
         };
-        Some(result.inspect_err(|error| unwind::forbid(|| owner.note_delivery(error))))
+        // SAFETY: the handle, or the claimant that has yet to leave the group, keeps that alive (rule 4).
+        let group = unsafe { owner::<O>(task.0) }.group();
+        Some(result.inspect_err(|error| {
+            group
+                .into_iter()
+                .for_each(|group| group.note_delivery(error))
+        }))
     }
 
-    /// # Safety
-    ///
-    /// As for `take_result`, and `output` points to an `Option<Result<T, JobError>>` that is `None`.
-    unsafe fn take_result_into(task: NonNull<Header>, output: NonNull<()>) {
-        // SAFETY: the caller's promise.
+    /// `output` must point to an `Option<Result<T, JobError>>` that is `None`.
+    unsafe fn take_result_into(task: &Task, output: NonNull<()>) {
+        // SAFETY: the caller has the stage, and `None` needs no drop.
         unsafe { output.cast().write(Self::take_result(task)) }
     }
 
     /// Drops a result that nobody wants.
-    ///
-    /// # Safety
-    ///
-    /// As for `take_result`.
     #[inline]
-    unsafe fn dispose(task: NonNull<Header>) {
-        // SAFETY: the caller's promise.
-        let (result, owner) = unsafe { (Self::take_result(task), Head::<O>::owner(task)) };
+    unsafe fn dispose(task: &Task) {
+        // SAFETY: the caller has the stage (rule 2).
+        let (result, owner) = unsafe { (Self::take_result(task), owner::<O>(task.0)) };
+        let report = |payload| unwind::forbid(|| owner.report(payload));
         match result {
             Some(Ok(_)) if !mem::needs_drop::<T>() => {}
             // The result may hold the handle of another job, whose result holds another, and so on.
             Some(result) => nest(|| match result.map_err(JobError::try_into_panic) {
-                Ok(value) => drop_guarded(value, owner),
-                Err(Ok(payload)) => unwind::forbid(|| owner.report(payload)),
+                Ok(value) => unwind::catch(|| drop(value)).unwrap_or_else(report),
+                Err(Ok(payload)) => report(payload),
                 Err(Err(_)) => {}
             }),
             None => {}
         }
     }
 
-    /// # Safety
-    ///
-    /// The caller has given up the last reference.
+    /// The caller must have given up the last reference.
     unsafe fn deallocate(task: NonNull<Header>) {
         let cell = task.cast::<Self>();
-        // SAFETY: the task came from `allocate`, and nobody else can reach it.
+        // SAFETY: the task came from `allocate`, nobody else can reach it, and its stage is empty (rule 3).
         unsafe {
-            let home = task.as_ref().home;
             // Freeing is a write, which loom would not otherwise see.
             cell.as_ref().stage.with_mut(|_| {});
-            chunk::destroy(cell, home);
+            blocks::destroy(cell, task.as_ref().source);
         }
-    }
-
-    /// # Safety
-    ///
-    /// The caller has the stage.
-    #[inline]
-    unsafe fn replace_stage(task: NonNull<Header>, new: Stage<F, T>) -> Stage<F, T> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            (*task.cast::<Self>().as_ptr())
-                .stage
-                .with_mut(|stage| stage.replace(new))
-        }
-    }
-}
-
-fn drop_guarded<V>(value: V, owner: &impl TaskOwner) {
-    if let Err(payload) = unwind::catch(|| drop(value)) {
-        unwind::forbid(|| owner.report(payload));
     }
 }

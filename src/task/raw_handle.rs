@@ -3,21 +3,32 @@
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
-use super::cell::{Cell, Header};
-use super::state::AfterDetach;
-use super::{OwnedTask, Promise, TaskEntry, TaskJob, TaskOwner, TaskRef};
-use crate::deadline::Deadline;
-use crate::error::{JobError, Rejected};
-use crate::runtime::{Accepted, EntryId, Runtime};
-use crate::sync::atomic::Ordering::Relaxed;
+use super::cell::{Cell, TaskJob};
+use super::clock::Sleep;
+use super::future::{FutureOwner, FutureTask};
+use super::header::{Claim, Header, Task};
+use super::home::Home;
+use super::owner::Owner;
+use super::state::{CANCELLED, CANCELS_ON_DROP, PERIODIC};
+use crate::base::deadline::Deadline;
+use crate::base::error::{JobError, RejectReason, Rejected};
+use crate::base::priority::Priority;
+use crate::queue::EntryId;
+use crate::sched::{Fate, Pool};
+use crate::thread::membership;
 
-/// A task has exactly one. Methods with `&self` leave the stage alone, or claim it first.
+/// What became of a task's submit: where it waits, unless a discard has dropped it at once.
+type Submitted = Result<Option<EntryId>, Rejected<Claim>>;
+
+/// Methods with `&self` leave the stage alone, or take the claim first.
 ///
 /// It has two words, so that it is passed in registers. A third slowed `submit` and `map` measurably.
 pub(crate) struct RawHandle<'a, T> {
-    task: ManuallyDrop<TaskRef>,
+    task: ManuallyDrop<Task>,
     /// Where the job waits, in the terms of the task's owner.
     entry: Option<EntryId>,
     /// Invariant in `T`. The handle is `Send` and `Sync`, since only a `T` that is `Send` gets one,
@@ -30,62 +41,95 @@ impl<T: Send + 'static> RawHandle<'static, T> {
     /// A task that is yet to be queued.
     #[inline]
     pub(crate) fn new(
-        runtime: &Runtime,
-        owner: impl TaskOwner + 'static,
+        pool: &Pool,
+        priority: Priority,
+        owner: impl Owner + 'static,
         job: impl TaskJob<T> + 'static,
-    ) -> (Self, TaskEntry) {
+    ) -> (Self, Claim) {
         // SAFETY: `'static` lasts.
-        unsafe { Self::borrowing(runtime, owner, job) }
+        unsafe { Self::borrowing(pool, priority, owner, job) }
     }
 
-    /// As `new`, with a way to reach the owner.
-    pub(crate) fn new_owned<O: TaskOwner + 'static>(
-        runtime: &Runtime,
-        owner: O,
-        job: impl TaskJob<T> + 'static,
-    ) -> (Self, TaskEntry, OwnedTask<O>) {
-        let (handle, entry) = Self::new(runtime, owner, job);
-        // SAFETY: the owner is an `O`.
-        let task = unsafe { OwnedTask::new(TaskRef::clone(&handle.task)) };
-        (handle, entry, task)
-    }
-
-    /// As `new`, for a job that only starts the work, and must not unwind.
+    /// As `new`, for a future.
     #[inline]
-    pub(crate) fn deferred<O: TaskOwner + 'static>(
-        runtime: &Runtime,
-        owner: O,
-        job: impl FnOnce(Promise<T, O>) + Send + 'static,
-    ) -> (Self, TaskEntry) {
-        let task = Cell::allocate_deferred(job, owner, runtime.capture_context());
+    pub(crate) fn of_future<F>(
+        pool: &Pool,
+        priority: Priority,
+        home: &Arc<Home>,
+        future: F,
+    ) -> (Self, Claim)
+    where
+        F: Future<Output = T> + Send + 'static,
+    {
+        let (vtable, owner) = (Cell::<F, T, _>::IS_POLLED, FutureOwner::new(home));
         // SAFETY: the task is new, and borrows nothing.
-        unsafe { Self::from_new(task) }
+        unsafe {
+            Self::from_new(Cell::<F, T, _>::allocate(
+                vtable,
+                priority,
+                pool.capture_context(),
+                owner,
+                future,
+            ))
+        }
+    }
+
+    /// A future that is first polled when its timer fires. `make` gives it that timer to keep.
+    pub(crate) fn of_timer<F>(
+        pool: &Pool,
+        priority: Priority,
+        home: &Arc<Home>,
+        delay: Duration,
+        is_periodic: bool,
+        make: impl FnOnce(Sleep) -> F,
+    ) -> Self
+    where
+        F: Future<Output = T> + Send + 'static,
+    {
+        let sleep = Sleep::new(home, delay);
+        let key = sleep.key();
+        let (handle, claim) = Self::of_future(pool, priority, home, make(sleep));
+        if is_periodic {
+            handle.task.state().set(PERIODIC);
+        }
+        // SAFETY: the task is a future's, and the handle keeps it alive.
+        let future = unsafe { FutureTask::borrow(handle.task.0) };
+        let mut waker = Some(Waker::clone(&future.lend_waker()));
+        future.suspend(pool, claim, is_periodic);
+        match home.set_timer(pool, key, &mut waker) {
+            Ok(()) => {}
+            Err(RejectReason::Closed) if is_periodic => _ = future.stop(pool, Fate::Cancel),
+            Err(reason) => future.refuse(pool, reason),
+        }
+        handle
     }
 
     /// Makes a task and gives it to `queue`. If that refuses, the job comes back out of its task.
-    pub(crate) fn try_submit<F, O>(
-        runtime: &Runtime,
+    pub(crate) fn try_submit<F: TaskJob<T> + 'static, O: Owner + 'static>(
+        pool: &Pool,
+        priority: Priority,
         owner: O,
         job: F,
-        queue: impl FnOnce(TaskEntry) -> Result<Accepted, Rejected<TaskEntry>>,
-    ) -> Result<Self, Rejected<F>>
-    where
-        F: TaskJob<T> + 'static,
-        O: TaskOwner + 'static,
-    {
-        let (mut handle, entry) = Self::new(runtime, owner, job);
+        queue: impl FnOnce(Claim) -> Submitted,
+    ) -> Result<Self, Rejected<F>> {
+        let (mut handle, claim) = Self::new(pool, priority, owner, job);
         let task = handle.task.0;
-        let take_back = |entry: TaskEntry| {
-            assert!(
-                ManuallyDrop::new(entry).0.0 == task,
-                "the entry is this task's"
-            );
-            // SAFETY: `new` made the task with these types. The entry had the claim and this reference.
-            let (job, _reference) =
-                unsafe { (Cell::<F, T, O>::take_job(task), TaskRef::from_raw(task)) };
+        let take_back = |claim: Claim| {
+            assert!(claim.task().0 == task, "the claim is another task's");
+            // SAFETY: `new` made the task with these types, and the claim gives the stage (rule 1).
+            let job = unsafe { Cell::<F, T, O>::take_job(claim.task()) };
+            drop(Task(claim.into_raw()));
             job
         };
-        handle.entry = queue(entry).map_err(|rejected| rejected.map(take_back))?;
+        match queue(claim) {
+            Ok(entry) => handle.entry = entry,
+            Err(rejected) => {
+                let rejected = rejected.map(take_back);
+                // The task has no claim left to free it, so the handle leaves as any other reference does.
+                drop(Task(ManuallyDrop::new(handle).task.0));
+                return Err(rejected);
+            }
+        }
         Ok(handle)
     }
 }
@@ -93,58 +137,65 @@ impl<T: Send + 'static> RawHandle<'static, T> {
 impl<'a, T: Send + 'a> RawHandle<'a, T> {
     /// # Safety
     ///
-    /// `'a` lasts until the owner's end guard has been dropped. The owner may be used until then and
-    /// for as long as the handle is, and may be dropped at any time after.
+    /// `'a` lasts until the task has left its owner's group, if it has one, and otherwise for ever. The owner
+    /// may be used until then and for as long as the handle is, and may be dropped at any time after.
     #[inline]
-    pub(crate) unsafe fn borrowing(
-        runtime: &Runtime,
-        owner: impl TaskOwner,
-        job: impl TaskJob<T> + 'a,
-    ) -> (Self, TaskEntry) {
-        // SAFETY: the task is new, and the caller's promise.
-        unsafe { Self::from_new(Cell::allocate(job, owner, runtime.capture_context())) }
+    pub(crate) unsafe fn borrowing<F: TaskJob<T> + 'a, O: Owner>(
+        pool: &Pool,
+        priority: Priority,
+        owner: O,
+        job: F,
+    ) -> (Self, Claim) {
+        let (vtable, context) = (Cell::<F, T, O>::RUNS_ONCE, pool.capture_context());
+        // SAFETY: the task is new, and what it borrows outlasts its job and its result (rules 3 and 4).
+        unsafe {
+            Self::from_new(Cell::<F, T, O>::allocate(
+                vtable, priority, context, owner, job,
+            ))
+        }
     }
 
     /// # Safety
     ///
     /// As for `borrowing`. The task's result is a `T`, and the caller gives up its two references.
     #[inline]
-    unsafe fn from_new(task: NonNull<Header>) -> (Self, TaskEntry) {
-        // SAFETY: the caller's promise.
-        let reference = || ManuallyDrop::new(unsafe { TaskRef::from_raw(task) });
+    unsafe fn from_new(task: NonNull<Header>) -> (Self, Claim) {
         let handle = Self {
-            task: reference(),
+            task: ManuallyDrop::new(Task(task)),
             entry: None,
             _result: PhantomData,
             _borrows: PhantomData,
         };
-        let entry = TaskEntry(reference());
-        (handle, entry)
+        // SAFETY: a new task's claim is its maker's.
+        (handle, unsafe { Claim::from_raw(task) })
     }
 }
 
 impl<T> RawHandle<'_, T> {
     /// Records what became of this task's submit. A refusal becomes the task's result.
     #[inline]
-    pub(crate) fn note_submitted(&mut self, submitted: Result<Accepted, Rejected<TaskEntry>>) {
+    pub(crate) fn note_submitted(&mut self, submitted: Submitted) {
         match submitted {
             Ok(entry) => self.entry = entry,
-            Err(Rejected { job, reason }) => job.abort(JobError::refused(reason)),
+            Err(Rejected { job, reason }) => job.fail(JobError::refused(reason)),
         }
+    }
+
+    #[inline]
+    fn end(&self, fate: Fate) -> bool {
+        // SAFETY: the function is this task's, and this is its handle.
+        unsafe { (self.task.header().vtable.end)(&self.task, self.entry, fate) }
     }
 
     pub(crate) fn cancel(&self) -> bool {
-        if self.is_finished() {
-            return false;
+        !self.is_finished() && {
+            self.task.state().set(CANCELLED);
+            self.end(Fate::Cancel)
         }
-        let header = self.task.header();
-        header.state.raise_cancel_flag();
-        // SAFETY: the owner may be used for as long as the handle is.
-        unsafe { (header.vtable.cancel)(&self.task, self.entry) }
     }
 
     pub(crate) fn cancel_on_drop(&mut self) {
-        self.task.extras().cancels_on_drop.store(true, Relaxed);
+        self.task.state().set(CANCELS_ON_DROP);
     }
 
     #[inline]
@@ -152,8 +203,8 @@ impl<T> RawHandle<'_, T> {
         self.task.is_finished()
     }
 
-    pub(crate) fn has_started(&self) -> bool {
-        self.task.is_claimed()
+    pub(super) fn has_started(&self) -> bool {
+        self.task.has_started()
     }
 
     /// Returns whether the job has finished.
@@ -164,10 +215,11 @@ impl<T> RawHandle<'_, T> {
 
     /// Runs the job, if the current thread is one that its pool may be waiting for.
     #[inline]
-    pub(crate) fn help(&mut self) {
-        if Runtime::is_any_helper() {
-            // SAFETY: the owner may be used for as long as the handle is.
-            unsafe { (self.task.header().vtable.help)(&self.task, self.entry) };
+    pub(super) fn help(&mut self) {
+        if membership::is_member() {
+            // The clock notifies a helper under its lock, where no foreign waker may be called.
+            self.forget_waker();
+            self.end(Fate::Help);
         }
     }
 
@@ -191,12 +243,19 @@ impl<T> RawHandle<'_, T> {
     }
 
     #[inline]
+    fn forget_waker(&self) {
+        if let Some(extras) = self.task.header().extras.get() {
+            extras.waiters.deregister();
+        }
+    }
+
+    #[inline]
     fn take_result(&mut self) -> Result<T, JobError> {
         assert!(self.is_finished());
         let mut result: Option<Result<T, JobError>> = None;
         let take_result = self.task.header().vtable.take_result;
-        // SAFETY: the task is done, its result is a `T`, and this is its handle, borrowed exclusively.
-        unsafe { take_result(self.task.0, NonNull::from(&mut result).cast()) };
+        // SAFETY: the task is done, its result is a `T`, and this is its handle, borrowed exclusively (rule 2).
+        unsafe { take_result(&self.task, NonNull::from(&mut result).cast()) };
         result.expect("the job's result has already been awaited")
     }
 }
@@ -204,22 +263,15 @@ impl<T> RawHandle<'_, T> {
 impl<T> Drop for RawHandle<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        let (header, vtable) = (self.task.header(), self.task.header().vtable);
-        if let Some(extras) = header.extras.get() {
-            if extras.cancels_on_drop.load(Relaxed) {
-                self.cancel();
-            }
-            extras.waiters.deregister();
+        if self.task.state().has(CANCELS_ON_DROP) {
+            self.cancel();
         }
-        // SAFETY: this is the handle's last act, and each branch does what `detach` has left to it.
-        unsafe {
-            match header.state.detach() {
-                AfterDetach::Nothing => {}
-                AfterDetach::Deallocate => (vtable.deallocate)(self.task.0),
-                AfterDetach::DisposeAndRelease => {
-                    (vtable.dispose)(self.task.0);
-                    ManuallyDrop::drop(&mut self.task);
-                }
+        self.forget_waker();
+        if !self.task.state().detach() {
+            // SAFETY: the task is done, so the stage is the handle's (rule 2). This is its last act.
+            unsafe {
+                (self.task.header().vtable.dispose)(&self.task);
+                ManuallyDrop::drop(&mut self.task);
             }
         }
     }

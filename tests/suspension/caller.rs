@@ -10,7 +10,7 @@ fn reading_stats_while_another_thread_maps() {
         workers: 2,
         may_delay: |_| 0,
         min_steps: 10,
-        reaches: &["runtime/metrics.rs"],
+        reaches: &["thread/counts.rs"],
     };
     scenario.explore(|trial| {
         trial.run_victim(|pool| _ = pool.stats());
@@ -54,7 +54,7 @@ fn cancelling_a_job_behind_others() {
 
 #[test]
 fn cancelling_in_a_bounded_pool() {
-    cancelling(&["room/mod.rs", "room/count.rs"]).explore_bounded(|trial| cancel(trial, 0));
+    cancelling(&["lane/room.rs", "lane/room_count.rs"]).explore_bounded(|trial| cancel(trial, 0));
 }
 
 /// The victim cancels the last job that a segment has, and so unlinks that from the middle of the list.

@@ -2,10 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::builder::Builder;
+use crate::api::builder::Builder;
 use crate::common::{Gate, watchdog};
-use crate::job::Job;
 use crate::queue::{Cursor, Queue, SEGMENT_LEN};
+use crate::store::job::Job;
 use crate::trap::Trap;
 use crate::trial;
 
@@ -18,7 +18,7 @@ fn skip_a_slot(queue: &Queue<Job>, head: &mut Cursor<Job>) {
 
 #[test]
 fn a_producer_whose_every_slot_is_skipped_gets_in_within_a_segment() {
-    let (queue, head, claims) = (Queue::new(), RefCell::new(Cursor::new()), Cell::new(0));
+    let (queue, head, claims) = (Queue::new(), RefCell::new(Cursor::default()), Cell::new(0));
     // This is called between a claim and its fill, and again if the fill fails.
     let skip_the_claim = || {
         let head = &mut head.borrow_mut();
@@ -31,7 +31,7 @@ fn a_producer_whose_every_slot_is_skipped_gets_in_within_a_segment() {
     let job = &mut Some(Job::new(|| ()));
     assert!(
         queue
-            .push(&mut Cursor::new(), job, skip_the_claim)
+            .push(&mut Cursor::default(), job, skip_the_claim)
             .is_some()
     );
     assert_eq!((claims.get(), queue.tail().pushed), (SEGMENT_LEN, 1));
@@ -40,10 +40,10 @@ fn a_producer_whose_every_slot_is_skipped_gets_in_within_a_segment() {
 
 #[test]
 fn a_producer_passes_skipped_slots_all_at_once() {
-    let (queue, mut head, questions) = (Queue::new(), Cursor::new(), Cell::new(0));
+    let (queue, mut head, questions) = (Queue::new(), Cursor::default(), Cell::new(0));
     (0..100).for_each(|_| skip_a_slot(&queue, &mut head));
     let count = || questions.replace(questions.get() + 1) < usize::MAX;
-    let entry = queue.push(&mut Cursor::new(), &mut Some(Job::new(|| ())), count);
+    let entry = queue.push(&mut Cursor::default(), &mut Some(Job::new(|| ())), count);
     assert_eq!(entry.unwrap().number() as usize % SEGMENT_LEN, 100);
     // For the first claim, after its failure, and for the second claim.
     assert_eq!((questions.get(), queue.tail().pushed), (3, 1));

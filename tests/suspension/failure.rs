@@ -4,9 +4,9 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+use crate::api::graph::{Graph, Outcome};
+use crate::api::pool::ThreadPool;
 use crate::common::panic_quietly;
-use crate::graph::{Graph, Outcome};
-use crate::pool::ThreadPool;
 use crate::trap::Trap;
 use crate::trial::Scenario;
 
@@ -54,7 +54,7 @@ fn recording_an_error_in_a_graph() {
         });
         assert!(outcomes.iter().all(|o| matches!(o, Outcome::Failed(()))));
     };
-    record_failure(open, 10, &["task/state.rs", "scope/count.rs"]);
+    record_failure(open, 10, &["task/state.rs", "task/job_count.rs"]);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn recording_a_panic_in_a_graph() {
         });
         assert!(outcomes.iter().all(|o| matches!(o, Outcome::Aborted(_))));
     };
-    record_failure(open, 10, &["task/state.rs", "scope/count.rs"]);
+    record_failure(open, 10, &["task/state.rs", "task/job_count.rs"]);
 }
 
 #[test]
@@ -91,8 +91,8 @@ fn recording_a_panic_in_a_scope() {
         15,
         &[
             "task/state.rs",
-            "scope/state.rs",
-            "scope/count.rs",
+            "task/group.rs",
+            "task/job_count.rs",
             "first.rs",
         ],
     );

@@ -8,6 +8,12 @@
 #[path = "../../src/lib.rs"]
 mod shipped;
 
+/// The shipped module, except that our `sync` shadows its own.
+mod base {
+    pub(crate) use crate::shipped::base::*;
+    pub(crate) use crate::sync;
+}
+
 mod caller;
 #[path = "../common/mod.rs"]
 mod common;
@@ -21,5 +27,5 @@ mod trap;
 mod trial;
 mod worker;
 
-// The shipped files look for each other at the root of the crate, where our `sync` shadows theirs.
+// The shipped files look for each other at the root of the crate.
 use shipped::*;

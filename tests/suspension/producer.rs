@@ -30,14 +30,20 @@ fn push_to_busy_pool(position: usize, min_steps: usize, reaches: &'static [&'sta
 fn push_to_sleeping_pool(workers: usize, position: usize) {
     let scenario = Scenario {
         workers,
-        may_delay: |site| if site.is_in("park") { SEGMENT_LEN } else { 0 },
+        may_delay: |site| {
+            if site.is_in("parking.rs") || site.is_in("park_slot.rs") {
+                SEGMENT_LEN
+            } else {
+                0
+            }
+        },
         min_steps: 10,
         // The sleepers have skipped slots, which the victim passes.
         reaches: &[
             "queue/segment.rs",
             "queue/slot.rs",
-            "park/sleepers.rs",
-            "park/slot.rs",
+            "lane/parking.rs",
+            "wait/park_slot.rs",
         ],
     };
     scenario.explore(move |trial| {
@@ -68,7 +74,7 @@ fn pushing_to_a_bounded_pool_that_has_room() {
         workers: 2,
         may_delay: |_| 0,
         min_steps: 18,
-        reaches: &["room/mod.rs", "room/count.rs", "queue/slot.rs"],
+        reaches: &["lane/room.rs", "lane/room_count.rs", "queue/slot.rs"],
     };
     scenario.explore_bounded(|trial| {
         // Submitters read how much room has come back only once they have used up the capacity.

@@ -5,14 +5,14 @@ use std::iter;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use crate::builder::Builder;
+use crate::api::builder::Builder;
+use crate::api::pool::ThreadPool;
+use crate::base::deadline::Deadline;
+use crate::base::sync::futex;
 use crate::common::{Gate, eventually, watchdog};
-use crate::deadline::Deadline;
 use crate::job_log::JobLog;
-use crate::pool::ThreadPool;
 use crate::queue::SEGMENT_LEN;
-use crate::runtime::WaitPolicy;
-use crate::sync::futex;
+use crate::sched::WaitPolicy;
 use crate::trap::{Site, Trap};
 
 /// Enough for a pool that has fallen a segment behind to have to catch up twice.
@@ -123,11 +123,8 @@ impl Trial {
     /// Fills the queue of a new trial so that the next job goes to this position. The workers have
     /// skipped some of the first slots.
     pub fn fill_to(&self, position: usize) {
-        let submit = || {
-            self.pool
-                .runtime()
-                .submit(self.job_log.job(), WaitPolicy::Never)
-        };
+        let (pool, lane) = (self.pool.pool(), self.pool.lane());
+        let submit = || pool.submit(lane, self.job_log.job(), WaitPolicy::Never);
         // The first segment's serial is 1.
         let next = || submit().ok().flatten().unwrap().number() as usize + 1 - SEGMENT_LEN;
         assert_eq!(
@@ -194,9 +191,8 @@ impl Trial {
         for caller in self.callers.take() {
             assert!(caller.join().is_ok(), "a caller failed {context}");
         }
-        let runtime = self.pool.runtime().clone();
-        runtime.close();
-        runtime.wait_until_ended(Deadline::NEVER);
+        self.pool.pool().close();
+        self.pool.pool().wait_until_ended(Deadline::NEVER);
         self.job_log.assert_each_ran_once(context);
         self.victims_jobs.assert_each_ran_once(context);
     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::base::sync::futex;
 use crate::common::{Gate, eventually};
 use crate::queue::SEGMENT_LEN;
-use crate::sync::futex;
 use crate::trap::Trap;
 use crate::trial::{Scenario, Trial};
 
@@ -53,7 +53,7 @@ fn wake_up(workers: usize, more: usize, min_steps: usize) {
         workers,
         may_delay: |_| SEGMENT_LEN,
         min_steps,
-        reaches: &["park/slot.rs", "park/sleepers.rs", "queue/slot.rs"],
+        reaches: &["wait/park_slot.rs", "lane/parking.rs", "queue/slot.rs"],
     };
     scenario.explore(move |trial| {
         let (trap, submitted) = (Arc::clone(&trial.trap), Gate::new());
@@ -99,9 +99,8 @@ fn searching_and_going_to_sleep() {
             reaches: &[
                 "queue/segment.rs",
                 "queue/slot.rs",
-                "park/mod.rs",
-                "park/sleepers.rs",
-                "park/slot.rs",
+                "lane/parking.rs",
+                "wait/park_slot.rs",
             ],
         };
         scenario.explore(move |trial| {

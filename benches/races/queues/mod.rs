@@ -33,13 +33,13 @@ pub trait Fifo<T>: Sync + Send + 'static {
     }
 }
 
-impl queue::Item for Item {
+impl queue::entry::Item for Item {
     fn is_removable(&self) -> bool {
         false
     }
 }
 
-impl<T: queue::Item> Fifo<T> for Queue<T> {
+impl<T: queue::entry::Item> Fifo<T> for Queue<T> {
     type Cursor = Cursor<T>;
 
     fn new() -> Self {
@@ -47,7 +47,7 @@ impl<T: queue::Item> Fifo<T> for Queue<T> {
     }
 
     fn cursor() -> Cursor<T> {
-        Cursor::new()
+        Cursor::default()
     }
 
     #[inline]

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 
-use crate::job::Job;
-use crate::queue::{Cursor, Item, Queue};
+use crate::queue::entry::Item;
+use crate::queue::{Cursor, Queue};
 use crate::races::queues::{Fifo, Textbook};
+use crate::store::job::Job;
 use crate::support::pools::BoxedJob;
 
 pub(super) trait JobQueue: Fifo<Self::Job> {
@@ -45,7 +46,7 @@ macro_rules! segmented {
 
             #[inline]
             fn submit(&self, job: impl FnOnce() + Send + 'static) {
-                thread_local!(static TAIL: RefCell<Cursor<$job>> = const { RefCell::new(Cursor::new()) });
+                thread_local!(static TAIL: RefCell<Cursor<$job>> = RefCell::default());
                 TAIL.with_borrow_mut(|tail| Fifo::<$job>::push(self, tail, $wrap(job)));
             }
 

@@ -8,8 +8,8 @@ mod searching;
 
 use super::queues::Textbook;
 use super::{ours, peer};
-use crate::job::Job;
 use crate::queue::Queue;
+use crate::store::job::Job;
 use crate::support::grid::{self, Shape};
 use crate::support::pools::BoxedJob;
 use crate::support::race::Race;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use std::{hint, thread};
 
 use super::job_queue::JobQueue;
-use crate::deadline::Deadline;
-use crate::park::Parking;
+use crate::base::deadline::Deadline;
+use crate::lane::parking::Parking;
 use crate::support::pools::Pool;
 
 const SPIN: Duration = Duration::from_micros(20);
@@ -26,7 +26,7 @@ impl<Q: JobQueue> Searching<Q> {
     pub(super) fn start(workers: usize) -> Self {
         let shared = Arc::new(Shared {
             queue: Q::new(),
-            parking: Parking::new(),
+            parking: Parking::new(Arc::default()),
             is_closed: AtomicBool::new(false),
         });
         for index in 0..workers {

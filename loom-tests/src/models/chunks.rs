@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::{iter, ptr};
 
 use super::{check, in_either_order};
-use crate::chunk::ChunkBox;
-use crate::sync::{UnsafeCell, thread, with_chunks};
+use crate::store::chunk::ChunkBox;
+use crate::base::sync::{UnsafeCell, thread, with_chunks};
 
 /// How many blocks a chunk holds under loom.
 const BLOCKS: usize = 2;

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 
 use super::{check, in_either_order};
-use crate::sync::{UnsafeCell, thread};
+use crate::base::sync::{UnsafeCell, thread};
 use shipped::{HalfHeader, Halves};
 
 #[repr(C)]

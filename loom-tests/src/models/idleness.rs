@@ -11,14 +11,14 @@ use std::time::Duration;
 use loom::cell::Cell;
 
 use super::check;
-use crate::config::Backend;
-use crate::deadline::Deadline;
+use crate::base::config::Backend;
+use crate::base::deadline::Deadline;
 use crate::engine::{Engine, Popped, Tail};
-use crate::job::Job;
-use crate::priority::Priority;
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::SeqCst;
-use crate::sync::thread;
+use crate::store::job::Job;
+use crate::base::priority::Priority;
+use crate::base::sync::atomic::AtomicU64;
+use crate::base::sync::atomic::Ordering::SeqCst;
+use crate::base::sync::thread;
 use activity::{Activity, Idleness};
 
 /// One of the two finds the pool idle, and the joiner then sees what the job did.

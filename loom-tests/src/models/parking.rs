@@ -8,17 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::check;
-use crate::config::Backend;
-use crate::deadline::Deadline;
+use crate::base::config::Backend;
+use crate::base::deadline::Deadline;
 use crate::engine::{Consumer, Engine, Popped};
-use crate::job::Job;
+use crate::store::job::Job;
 use crate::park::{Parker, Parking};
-use crate::priority::Priority;
-use crate::signal::Signal;
-use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::atomic::{AtomicBool, AtomicUsize};
-use crate::sync::thread::{self, JoinHandle};
-use crate::wait_list::WaitList;
+use crate::base::priority::Priority;
+use crate::wait::signal::Signal;
+use crate::base::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::base::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::base::sync::thread::{self, JoinHandle};
+use crate::wait::wait_list::WaitList;
 
 const EITHER: [bool; 2] = [false, true];
 const EITHER_FOR_BOTH: [[bool; 2]; 4] =

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::check;
-use crate::builder::Builder;
-use crate::config::Backend;
-use crate::deadline::Deadline;
+use crate::api::builder::Builder;
+use crate::base::config::Backend;
+use crate::base::deadline::Deadline;
 use crate::park::Parking;
-use crate::signal::Signal;
-use crate::sync::{spurious, thread};
+use crate::wait::signal::Signal;
+use crate::base::sync::{spurious, thread};
 
 /// An untimed wait sleeps on a futex, and a timed one parks or waits on a condition variable.
 fn with_each_deadline(model: fn(Deadline)) {

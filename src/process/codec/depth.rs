@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::runtime::stack_address;
+use crate::thread::stack::stack_address;
 
 /// Few enough that an ordinary thread can drop the value, which is recursive too.
 const MAX_LEVELS: usize = 8192;

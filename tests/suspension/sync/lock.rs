@@ -4,9 +4,10 @@ use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::time::Duration;
 
-use crate::shipped::sync as real;
+use crate::shipped::base::sync as real;
 use crate::trap::{step, step_at};
 
+#[derive(Default)]
 pub(crate) struct Mutex<T>(real::Mutex<T>);
 
 impl<T> Mutex<T> {

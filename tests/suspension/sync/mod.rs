@@ -3,10 +3,10 @@
 
 #![allow(
     clippy::duplicate_mod,
-    reason = "`shipped::sync` has this too, and goes unused"
+    reason = "`shipped::base::sync` has this too, and goes unused"
 )]
 
-#[path = "../../../src/sync/native.rs"]
+#[path = "../../../src/base/sync/native.rs"]
 mod native;
 
 // These, `MutexGuard` and `spin_loop` shadow their namesakes in `native`.

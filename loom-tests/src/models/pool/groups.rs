@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use super::probes::{Gate, Progress};
 use super::{builder, clean_up, in_either_order, start_asleep};
-use crate::config::Backend;
+use crate::base::config::Backend;
 use crate::models::check;
-use crate::sync::thread::{self, ThreadId};
+use crate::base::sync::thread::{self, ThreadId};
 
 /// Returns how many jobs had run before the first `join_next`.
 #[test]

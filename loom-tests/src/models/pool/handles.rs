@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::probes::{Fate, Gate, Witness};
 use super::{builder, clean_up, in_either_order, start_asleep};
-use crate::config::Backend;
-use crate::handle::JobHandle;
+use crate::base::config::Backend;
+use crate::api::handle::JobHandle;
 use crate::models::check;
-use crate::pool::ThreadPool;
-use crate::sync::thread;
+use crate::api::pool::ThreadPool;
+use crate::base::sync::thread;
 
 fn start() -> ThreadPool {
     start_asleep(builder(Backend::Mutex, 1))

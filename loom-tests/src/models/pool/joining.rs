@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize as HiddenUsize;
 
 use super::{builder, clean_up, start, start_asleep};
-use crate::config::Backend;
-use crate::pool::ThreadPool;
-use crate::priority::Priority;
-use crate::sync::atomic::AtomicUsize;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::thread;
+use crate::base::config::Backend;
+use crate::api::pool::ThreadPool;
+use crate::base::priority::Priority;
+use crate::base::sync::atomic::AtomicUsize;
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::thread;
 
 /// Counts the jobs that have run, with no ordering, so that loom shows a stale count unless the
 /// pool supplies one.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::probes::{Borrowed, Progress};
 use super::{builder, clean_up, in_either_order, start_asleep};
-use crate::config::Backend;
+use crate::base::config::Backend;
 use crate::models::check;
 
 /// The second job joins the key's record, or makes a new one that the other worker may take. Returns

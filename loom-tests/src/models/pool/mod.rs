@@ -34,11 +34,11 @@ mod sizing;
 mod timers;
 
 use super::in_either_order;
-use crate::builder::Builder;
-use crate::config::Backend;
-use crate::deadline::Deadline;
-use crate::pool::ThreadPool;
-use crate::sync::thread;
+use crate::api::builder::Builder;
+use crate::base::config::Backend;
+use crate::base::deadline::Deadline;
+use crate::api::pool::ThreadPool;
+use crate::base::sync::thread;
 use probes::Gate;
 
 fn builder(backend: Backend, workers: usize) -> Builder {

@@ -4,10 +4,10 @@ use std::sync::atomic::AtomicUsize as HiddenUsize;
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 
-use crate::sync::atomic::AtomicU32;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::thread::{self, Thread};
-use crate::sync::{UnsafeCell, futex};
+use crate::base::sync::atomic::AtomicU32;
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::thread::{self, Thread};
+use crate::base::sync::{UnsafeCell, futex};
 
 /// A count on the owner's stack. loom fails a model in which two uses of it are not ordered.
 pub struct Borrowed(UnsafeCell<usize>);

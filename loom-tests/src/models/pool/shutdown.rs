@@ -2,11 +2,11 @@
 
 use super::probes::{Fate, Gate, Progress, Witness};
 use super::{builder, clean_up, in_either_order, shut_down, start, start_asleep, start_held};
-use crate::config::Backend;
-use crate::pool::ThreadPool;
-use crate::sync::atomic::Ordering::{Acquire, Release};
-use crate::sync::atomic::fence;
-use crate::sync::thread::{self, JoinHandle};
+use crate::base::config::Backend;
+use crate::api::pool::ThreadPool;
+use crate::base::sync::atomic::Ordering::{Acquire, Release};
+use crate::base::sync::atomic::fence;
+use crate::base::sync::thread::{self, JoinHandle};
 
 fn last_drop_against_a_worker_going_to_sleep(backend: Backend) -> usize {
     let (pool, progress) = (start(backend, 1), Progress::new());

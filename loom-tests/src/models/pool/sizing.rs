@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::probes::{Gate, Progress};
 use super::{builder, clean_up, in_either_order, shut_down, start_asleep, start_two};
-use crate::builder::Builder;
-use crate::config::Backend;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::thread;
+use crate::api::builder::Builder;
+use crate::base::config::Backend;
+use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::thread;
 
 /// The first job cannot end until another worker has run the second.
 fn two_jobs_need_two_workers(backend: Backend) -> usize {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::probes::{Fate, Witness};
 use super::{builder, in_either_order, shut_down, start_asleep, start_held};
-use crate::config::Backend;
+use crate::base::config::Backend;
 use crate::models::check;
-use crate::pool::ThreadPool;
-use crate::sync::thread;
+use crate::api::pool::ThreadPool;
+use crate::base::sync::thread;
 
 /// Checks the counters of a pool whose timer has ended, and waits for the timers' thread too.
 fn audit(pool: ThreadPool, fate: Fate) -> Fate {

@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use super::item::{self, Item};
 use crate::queue::{Cursor, EntryId, Queue, SEGMENT_LEN};
-use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use crate::sync::thread;
+use crate::base::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::base::sync::thread;
 
 /// What the racers' cursors hold at the start.
 #[derive(Clone, Copy, PartialEq)]

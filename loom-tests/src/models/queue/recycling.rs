@@ -8,7 +8,7 @@ use super::{EITHER, item};
 use crate::models::check;
 use crate::queue::SEGMENT_LEN;
 use crate::queue::epoch::Epoch;
-use crate::sync::thread;
+use crate::base::sync::thread;
 
 /// From a full segment, retires it and its successor, and then needs another one.
 fn churn(client: &mut Client) {

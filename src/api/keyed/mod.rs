@@ -1,0 +1,7 @@
+//! Jobs that run one at a time for each key.
+
+mod calls;
+mod line;
+mod space;
+
+pub use calls::Keyed;

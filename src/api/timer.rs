@@ -1,0 +1,115 @@
+//! Jobs that run later, once or again and again.
+
+use std::future;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::handle::JobHandle;
+use super::pool::ThreadPool;
+use crate::sched::run_recorded;
+use crate::task::{RawHandle, Sleep};
+
+/// # Timers
+impl ThreadPool {
+    /// Queues `job` after `delay`, and returns a handle to its result.
+    ///
+    /// The delay is measured on the monotonic clock, and the job never runs early. A delay of more
+    /// than 584 years never ends. If the pool refuses the job, the handle returns the error.
+    ///
+    /// - A timer takes no room in the queue. [Cancelling](JobHandle::cancel) it frees its memory at
+    ///   once.
+    /// - [`join`](Self::join) does not wait for a timer until it is due.
+    ///   [`shutdown`](Self::shutdown) does wait, however long that takes.
+    /// - A pool's first timer starts one extra thread. An elastic pool keeps at least one worker
+    ///   while it has a timer.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let pool = millpond::ThreadPool::new(2);
+    /// let (start, delay) = (Instant::now(), Duration::from_millis(10));
+    /// let elapsed = pool.submit_after(delay, move || start.elapsed());
+    /// assert!(elapsed.join()? >= delay);
+    /// # Ok::<(), millpond::JobError>(())
+    /// ```
+    pub fn submit_after<F, T>(&self, delay: Duration, job: F) -> JobHandle<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        // In a pair, the timer is dropped before the job, whose destructor may wait for the pool to end.
+        let once = |sleep: Sleep| {
+            let mut waiting = Some((sleep, job));
+            future::poll_fn(move |_| {
+                let (sleep, job) = waiting.take().expect("a timer is polled once");
+                sleep.end();
+                Poll::Ready(job())
+            })
+        };
+        JobHandle(RawHandle::of_timer(
+            self.pool(),
+            self.priority(),
+            self.home(),
+            delay,
+            false,
+            once,
+        ))
+    }
+
+    /// Runs `job` once every `period`, until it is cancelled or the pool is closed.
+    ///
+    /// The first run comes after one period. The schedule does not drift, however long each run
+    /// takes. Runs never overlap, and any ticks that a slow run misses are skipped. If a run
+    /// panics, the panic goes to [`on_panic`](crate::Builder::on_panic) and the schedule continues.
+    ///
+    /// The handle never returns `Ok`. Once the job has been stopped and its last run has ended, the
+    /// handle reports it as cancelled. Dropping the handle does not stop the job, unless you have
+    /// called [`cancel_on_drop`](JobHandle::cancel_on_drop).
+    ///
+    /// In other respects this is a timer like those of [`submit_after`](Self::submit_after).
+    ///
+    /// # Panics
+    ///
+    /// Panics if `period` is zero.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let pool = millpond::ThreadPool::new(2);
+    /// let (tick, ticks) = std::sync::mpsc::channel();
+    /// let ticker = pool.submit_every(Duration::from_millis(1), move || tick.send(()).unwrap());
+    /// assert_eq!(ticks.iter().take(3).count(), 3);
+    /// ticker.cancel();
+    /// assert!(ticker.join().unwrap_err().is_cancelled());
+    /// ```
+    #[track_caller]
+    pub fn submit_every<F>(&self, period: Duration, job: F) -> JobHandle<()>
+    where
+        F: FnMut() + Send + 'static,
+    {
+        assert!(!period.is_zero(), "the period of a job must not be zero");
+        let repeat = |sleep: Sleep| {
+            // As in `submit_after`, the timer is dropped first.
+            let mut waiting = (sleep, job);
+            future::poll_fn(move |context| {
+                let (sleep, job) = &mut waiting;
+                run_recorded(None, job)
+                    .unwrap_or_else(|payload| sleep.home().reporter.report(payload));
+                sleep.repeat(period, context.waker());
+                Poll::Pending
+            })
+        };
+        JobHandle(RawHandle::of_timer(
+            self.pool(),
+            self.priority(),
+            self.home(),
+            period,
+            true,
+            repeat,
+        ))
+    }
+}

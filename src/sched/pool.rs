@@ -1,0 +1,135 @@
+//! The state of one pool, which its handles and its workers share.
+
+use std::sync::{Arc, Weak};
+
+use super::keeper::Keepers;
+use super::sizing::Sizing;
+use crate::base::around::JobContext;
+use crate::base::config::Config;
+use crate::base::stats::Stats;
+use crate::lane::Lanes;
+use crate::thread::counts::Event;
+use crate::thread::membership::{self, PoolId, Role};
+use crate::thread::record::Records;
+
+/// A reference to this does not keep the pool open. Only a `ThreadPool` does.
+pub(crate) struct Pool {
+    pub(crate) id: PoolId,
+    this: Weak<Self>,
+    pub(crate) config: Config,
+    pub(crate) lanes: Lanes,
+    pub(crate) records: Arc<Records>,
+    pub(crate) keepers: Keepers,
+    pub(crate) sizing: Sizing,
+}
+
+impl Pool {
+    /// It has no worker until `resize` is called.
+    pub(super) fn new(config: Config, max_workers: usize) -> Arc<Self> {
+        let (id, records) = (PoolId::new(), Arc::<Records>::default());
+        Arc::new_cyclic(|this| Self {
+            id,
+            this: this.clone(),
+            lanes: Lanes::new(id, &config, Arc::clone(&records)),
+            records,
+            keepers: Keepers::default(),
+            sizing: Sizing::new(&config, max_workers),
+            config,
+        })
+    }
+
+    pub(crate) fn to_arc(&self) -> Arc<Self> {
+        self.this.upgrade().expect("the pool is borrowed")
+    }
+
+    /// The current thread's role in this pool.
+    #[inline]
+    pub(crate) fn role(&self) -> Role {
+        membership::role(self.id)
+    }
+
+    #[inline]
+    pub(crate) fn is_open(&self) -> bool {
+        self.lanes.lifecycle.is_open()
+    }
+
+    /// Whether no more jobs may start.
+    #[inline]
+    pub(crate) fn is_discarding(&self) -> bool {
+        self.lanes.lifecycle.is_discarding()
+    }
+
+    /// Counts `event`, on any thread.
+    #[inline]
+    pub(crate) fn record(&self, event: Event) {
+        membership::with(self.id, |member| {
+            match member.and_then(|member| member.lease) {
+                Some(lease) => lease.counts.add(event),
+                None => self.records.shared_counts.add_shared(event),
+            }
+        });
+    }
+
+    /// Calls `work` on a thread that holds up jobs, which counts as busy meanwhile and may run them.
+    #[inline]
+    pub(crate) fn as_working<R>(&self, work: impl FnOnce() -> R) -> R {
+        if membership::is_working_in(self.id) {
+            return work();
+        }
+        (self.lanes).while_busy(|| membership::enter_as(self.id, Role::Working, work))
+    }
+
+    /// What the `around_job` hook captures on the current thread.
+    #[inline]
+    pub(crate) fn capture_context(&self) -> Option<JobContext> {
+        self.config
+            .around_job
+            .as_ref()?
+            .capture(&self.config.reporter)
+    }
+
+    /// How many more workers could be busy, counting those that an elastic pool has yet to start.
+    #[inline]
+    pub(super) fn idle_workers(&self) -> usize {
+        self.sizing.max().saturating_sub(self.lanes.activity.busy())
+    }
+
+    /// All but `scheduled`, which the clock knows.
+    pub(crate) fn stats(&self) -> Stats {
+        let (threads, total) = (self.sizing.worker_count(), |event| {
+            self.records.total(event)
+        });
+        let arrivals = || {
+            let (kept, tail) = (total(Event::Kept), self.lanes.tail());
+            (kept + tail.claimed, tail.claimed - tail.pushed)
+        };
+        let (arrived_before, _) = arrivals();
+        let (mut left, mut active) = (total(Event::Dequeued) + total(Event::Proxied), 0);
+        for transitions in self
+            .records
+            .counts()
+            .map(|counts| counts.get(Event::Transition))
+        {
+            left += transitions.div_ceil(2);
+            active += (transitions % 2) as usize;
+        }
+        let (arrived_after, wasted) = arrivals();
+        // The first count never exceeds the capacity. The second never misses a job, even one that a job
+        // has submitted just before its end.
+        let [at_least, at_most] =
+            [arrived_before, arrived_after].map(|n| n.saturating_sub(left + wasted));
+        // A job that returns its panic as a value records `Panicked` before it has completed.
+        let (panicked, completed) = (total(Event::Panicked), total(Event::Completed));
+        Stats {
+            threads,
+            queued: at_least.max(at_most.min(1)) as usize,
+            // The pool may have grown between the two reads.
+            active: active.min(threads),
+            completed: completed as usize,
+            panicked: panicked.min(completed) as usize,
+            scheduled: 0,
+            cancelled: total(Event::Cancelled) as usize,
+            rejected: total(Event::Rejected) as usize,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Waiting for a pool, closing it, dropping its backlog and waiting for its threads.
+
+use super::end::{Fate, Taken, Waited};
+use super::pool::Pool;
+use super::registry::Registry;
+use crate::base::deadline::Deadline;
+use crate::base::error::JobFault;
+use crate::base::unwind;
+use crate::store::job::Kind;
+use crate::thread::membership::{self, Role};
+use crate::thread::stack::nest;
+
+impl Pool {
+    /// Returns whether the pool became idle in time.
+    #[track_caller]
+    pub(crate) fn join(&self, deadline: Deadline) -> bool {
+        assert!(
+            self.role().may_join(),
+            "a pool cannot be joined from its own worker or fork, which would wait for itself"
+        );
+        self.lanes.join(deadline)
+    }
+
+    /// Refuses jobs from outside. The workers end once the pool is idle.
+    pub(crate) fn close(&self) {
+        self.close_lanes();
+        unwind::forbid(|| self.keepers.for_each(|keeper| keeper.close()));
+    }
+
+    fn close_lanes(&self) {
+        self.lanes.close();
+        if self.config.factory.is_some() {
+            self.sizing.registry.notify_closed();
+        }
+    }
+
+    /// Closes the pool, drops all that waits, and returns how many jobs that was.
+    pub(crate) fn discard(&self) -> usize {
+        // The keepers hear only of the discard, so that it counts the periodic jobs too.
+        self.close_lanes();
+        if self.role() == Role::Discarding {
+            // This is a job's destructor, and the discard that is dropping it will see to the rest.
+            return 0;
+        }
+        let drop_all = || membership::enter_as(self.id, Role::Discarding, || self.drop_each_job());
+        // An unwind would leave jobs that nobody runs or drops. A job's destructor may discard another
+        // pool's backlog, and so on.
+        unwind::forbid(|| self.lanes.while_busy(|| nest(drop_all)))
+    }
+
+    /// Takes one job at a time, so that the backlog is never in memory twice. A destructor may set a
+    /// worker free, but workers take no job once the discard has begun.
+    fn drop_each_job(&self) -> usize {
+        self.lanes.begin_discard();
+        // These come first, since a keeper may be kept alive by nothing but its proxy.
+        self.keepers.for_each(|keeper| keeper.discard());
+        for lane in self.lanes.iter() {
+            for job in self.lanes.drain(lane) {
+                match job.kind() {
+                    Kind::Proxy => self.abort(job, JobFault::Discarded),
+                    _ => {
+                        _ = self.end(Fate::Discard, || {
+                            Some(Taken::new(job, Waited::WithRoom(lane)))
+                        })
+                    }
+                }
+            }
+        }
+        for visit in self
+            .records
+            .level_ids()
+            .filter_map(|id| self.records.visit(id))
+        {
+            self.end_all_nested(Fate::Discard, visit.level());
+        }
+        self.lanes.lifecycle.take_discard_count()
+    }
+
+    /// For a closed pool. Returns whether its threads ended in time. On one of those threads, or on one
+    /// that is discarding the backlog, it returns false at once.
+    pub(crate) fn wait_until_ended(&self, deadline: Deadline) -> bool {
+        self.role() == Role::External && Registry::wait_until_ended(&self.sizing.registry, deadline)
+    }
+}

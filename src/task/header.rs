@@ -1,0 +1,185 @@
+//! The part of a task that does not depend on its types, and the two references that need no more.
+
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+use super::state::{DONE, STARTED, State};
+use crate::base::around::JobContext;
+use crate::base::deadline::Deadline;
+use crate::base::error::{JobError, JobFault};
+use crate::base::once_box::OnceBox;
+use crate::base::priority::Priority;
+use crate::base::sync::Mutex;
+use crate::queue::EntryId;
+use crate::sched::Fate;
+use crate::store::blocks::Source;
+use crate::store::job::{Kind, Work};
+use crate::thread::stack::nest;
+use crate::wait::spin;
+use crate::wait::wait_list::WaitList;
+
+pub(super) struct Header {
+    pub(super) state: State,
+    pub(super) vtable: &'static TaskVtable,
+    /// Made before the task is marked as awaited.
+    pub(super) extras: OnceBox<Extras>,
+    pub(super) source: Source,
+}
+
+/// What most tasks do without.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) waiters: WaitList,
+    /// What the `around_job` hook captured. Only the claimant takes this lock.
+    pub(super) context: Option<Mutex<Option<JobContext>>>,
+}
+
+/// The functions of one type of task. Each must be given a task of that type.
+pub(super) struct TaskVtable {
+    pub(super) run: unsafe fn(Claim),
+    pub(super) abort: unsafe fn(Claim, JobError),
+    pub(super) end: unsafe fn(&Task, Option<EntryId>, Fate) -> bool,
+    pub(super) take_result: unsafe fn(&Task, NonNull<()>),
+    pub(super) dispose: unsafe fn(&Task),
+    pub(super) deallocate: unsafe fn(NonNull<Header>),
+}
+
+/// A counted reference to a task of any type. It may outlive what the job borrowed, but by then the
+/// job has ended.
+pub(crate) struct Task(pub(super) NonNull<Header>);
+
+// SAFETY: the job and its result are `Send`, and have one user at a time (rules 1 and 2). The owner is
+// `Send` and `Sync`.
+unsafe impl Send for Task {}
+// SAFETY: as above.
+unsafe impl Sync for Task {}
+
+impl Task {
+    #[inline]
+    pub(super) fn header(&self) -> &Header {
+        // SAFETY: this reference keeps the task alive.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> &State {
+        &self.header().state
+    }
+
+    #[inline]
+    pub(crate) fn priority(&self) -> Priority {
+        self.state().priority()
+    }
+
+    /// If so, there is no need to look for the job where it first waited.
+    #[inline]
+    pub(crate) fn has_started(&self) -> bool {
+        self.state().has(STARTED | DONE)
+    }
+
+    #[inline]
+    pub(super) fn is_finished(&self) -> bool {
+        self.state().has(DONE)
+    }
+
+    /// For the thread that has the handle. Blocks until the job has finished, the deadline has passed,
+    /// or `condition` holds. Whoever makes that true must notify the task's wait list.
+    pub(super) fn wait_until(&self, deadline: Deadline, condition: impl Fn() -> bool) {
+        let is_over = || self.is_finished() || condition();
+        if !is_over() && !spin::until(deadline, is_over) {
+            if let Some(waiters) = self.waiters() {
+                waiters.block_until(deadline, is_over);
+            }
+        }
+    }
+
+    pub(super) fn extras(&self) -> &Extras {
+        self.header().extras.get_or_init(Extras::default)
+    }
+
+    /// A list that the job's end will notify, unless the job has ended already.
+    pub(super) fn waiters(&self) -> Option<&WaitList> {
+        let waiters = (!self.is_finished()).then(|| &self.extras().waiters)?;
+        self.state().mark_awaited().then_some(waiters)
+    }
+
+    /// For the claimant.
+    #[inline]
+    pub(super) fn context(&self) -> Option<&Mutex<Option<JobContext>>> {
+        self.header().extras.get()?.context.as_ref()
+    }
+}
+
+impl Clone for Task {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.state().retain();
+        Self(self.0)
+    }
+}
+
+impl Drop for Task {
+    #[inline]
+    fn drop(&mut self) {
+        let deallocate = self.header().vtable.deallocate;
+        if self.state().release() {
+            // SAFETY: that was the last reference, and no waker is left.
+            unsafe { deallocate(self.0) };
+        }
+    }
+}
+
+/// The sole right to a task's job (rule 1), with a reference. Dropping it discards the job.
+pub(crate) struct Claim(ManuallyDrop<Task>);
+
+impl Claim {
+    /// # Safety
+    ///
+    /// The caller has the claim and its reference, and gives up both.
+    #[inline]
+    pub(super) unsafe fn from_raw(task: NonNull<Header>) -> Self {
+        Self(ManuallyDrop::new(Task(task)))
+    }
+
+    /// Leaves the claim and its reference to the caller.
+    #[inline]
+    pub(super) fn into_raw(self) -> NonNull<Header> {
+        ManuallyDrop::new(self).0.0
+    }
+
+    #[inline]
+    pub(super) fn task(&self) -> &Task {
+        &self.0
+    }
+
+    /// Drops a job that the pool has not accepted, with this error as its result.
+    #[cold]
+    pub(crate) fn fail(self, error: JobError) {
+        let abort = self.0.header().vtable.abort;
+        // The job's destructor may cancel or submit another job, and so on.
+        // SAFETY: the function is this task's.
+        nest(|| unsafe { abort(self, error) });
+    }
+}
+
+impl Work for Claim {
+    const KIND: Kind = Kind::Task;
+
+    #[inline]
+    fn run(self) {
+        // SAFETY: the function is this task's.
+        unsafe { (self.0.header().vtable.run)(self) }
+    }
+
+    fn abort(self, fault: JobFault) {
+        // SAFETY: the function is this task's.
+        unsafe { (self.0.header().vtable.abort)(self, JobError(fault)) }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // SAFETY: this claim is not used again.
+        unsafe { Self::from_raw(self.0.0) }.abort(JobFault::Discarded);
+    }
+}

@@ -1,0 +1,176 @@
+//! What the current thread is to each pool.
+//!
+//! A thread can be inside several pools at once: a worker of one pool may discard the backlog of
+//! another. So it has a list of [`Membership`]s, innermost first, each of which lives in a frame of
+//! [`enter`].
+
+use std::cell::Cell;
+use std::iter;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::context::{self, Innermost};
+use super::counts::Event;
+use super::record::Lease;
+
+/// Unlike a pool's address, its id is never reused while a handle or a thread remembers it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PoolId(u64);
+
+impl PoolId {
+    pub(crate) fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        // Relaxed: only uniqueness matters.
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+/// What a thread is to one pool. It decides whether the thread may wait for that pool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// The thread has no part in the pool.
+    External,
+    /// A worker that does not count as busy. It may be in its start hook or a factory.
+    BetweenJobs,
+    /// The same, once it will take no more jobs. It may be in its stop hook.
+    Retired,
+    /// A thread from outside that is in a fork. It does not count as busy.
+    Guest,
+    /// A worker or a guest that counts as busy, so that the pool cannot finish under it.
+    Working,
+    /// Any thread that is dropping the pool's backlog. It counts as busy too.
+    Discarding,
+    /// A thread from outside that is calling the waker of a submitter whose turn has come. Room may
+    /// depend on this thread, and so may idleness, but no job does.
+    Waking,
+    /// A former worker, in the destructors of its thread-locals.
+    Exiting,
+}
+
+impl Role {
+    /// Whether the pool's jobs may be waiting for this very thread, which must not wait for them.
+    #[inline]
+    pub(crate) fn holds_up_jobs(self) -> bool {
+        !matches!(self, Self::External | Self::Waking | Self::Exiting)
+    }
+
+    pub(crate) fn may_join(self) -> bool {
+        matches!(self, Self::External | Self::Exiting)
+    }
+
+    pub(crate) fn is_busy(self) -> bool {
+        matches!(self, Self::Working | Self::Discarding)
+    }
+}
+
+/// A thread's part in one pool.
+pub(crate) struct Membership<'a> {
+    pool: PoolId,
+    pub(crate) role: Cell<Role>,
+    /// Every worker and guest has one.
+    pub(crate) lease: Option<&'a Lease<'a>>,
+    pub(crate) worker_index: Option<usize>,
+    outer: Option<&'a Membership<'a>>,
+}
+
+#[inline]
+fn with_innermost<R>(access: impl FnOnce(Option<&Membership<'_>>) -> R) -> R {
+    // SAFETY: only `enter` sets this, to a membership that outlives the call that encloses this one.
+    // `access` takes any lifetimes, so it cannot keep the reference.
+    access(unsafe { Innermost::Membership.get::<Membership<'_>>().as_ref() })
+}
+
+#[inline]
+fn all_of<'a>(
+    pool: PoolId,
+    innermost: Option<&'a Membership<'a>>,
+) -> impl Iterator<Item = &'a Membership<'a>> {
+    iter::successors(innermost, |member| member.outer).filter(move |member| member.pool == pool)
+}
+
+/// Calls `access` with the current thread's innermost membership of `pool`.
+#[inline]
+pub(crate) fn with<R>(pool: PoolId, access: impl FnOnce(Option<&Membership<'_>>) -> R) -> R {
+    with_innermost(|innermost| access(all_of(pool, innermost).next()))
+}
+
+/// Calls `f` with the current thread as a member of `pool`. What is not given stays as it was.
+pub(crate) fn enter<R>(
+    pool: PoolId,
+    role: Role,
+    lease: Option<&Lease<'_>>,
+    worker_index: Option<usize>,
+    f: impl FnOnce(&Membership<'_>) -> R,
+) -> R {
+    with_innermost(|outer| {
+        let before = all_of(pool, outer).next();
+        let membership = Membership {
+            pool,
+            role: Cell::new(role),
+            lease: lease.or(before.and_then(|before| before.lease)),
+            worker_index: worker_index.or(before.and_then(|before| before.worker_index)),
+            outer,
+        };
+        Innermost::Membership.set(Some(&membership), || f(&membership))
+    })
+}
+
+/// Calls `f` with the current thread in another role.
+pub(crate) fn enter_as<R>(pool: PoolId, role: Role, f: impl FnOnce() -> R) -> R {
+    enter(pool, role, None, None, |_| f())
+}
+
+/// Whether the current thread is a member of any pool. This is cheaper than finding a job's pool.
+#[inline]
+pub(crate) fn is_member() -> bool {
+    with_innermost(|innermost| innermost.is_some())
+}
+
+/// Whether the current thread is `Working` in `pool`, and has entered no other pool since.
+#[inline]
+pub(crate) fn is_working_in(pool: PoolId) -> bool {
+    let is_working = |m: &Membership<'_>| m.pool == pool && m.role.get() == Role::Working;
+    with_innermost(|innermost| innermost.is_some_and(is_working))
+}
+
+pub(crate) fn has_retired_from(pool: PoolId) -> bool {
+    let is_retired = |member: &Membership<'_>| member.role.get() == Role::Retired;
+    is_exiting(pool) || with_innermost(|innermost| all_of(pool, innermost).any(is_retired))
+}
+
+#[inline]
+fn is_exiting(pool: PoolId) -> bool {
+    context::with(|context| context.former_pool.get()) == Some(pool.0)
+}
+
+#[inline]
+pub(crate) fn role(pool: PoolId) -> Role {
+    with(pool, |member| match member {
+        Some(member) => member.role.get(),
+        None if is_exiting(pool) => Role::Exiting,
+        None => Role::External,
+    })
+}
+
+/// Gives the current thread the role of `Exiting` in `pool`, once it is no longer a member.
+pub(crate) fn mark_exiting(pool: PoolId) {
+    context::with(|context| context.former_pool.set(Some(pool.0)));
+}
+
+/// The pool that cannot end before the current thread has.
+pub(super) fn pool_held_up() -> Option<PoolId> {
+    let former = context::with(|context| context.former_pool.get()).map(PoolId);
+    former.or(with_innermost(|innermost| Some(innermost?.pool)))
+}
+
+/// Counts `event` for the job that the current thread is running.
+#[inline]
+pub(crate) fn record(event: Event) {
+    with_innermost(|innermost| {
+        let lease = innermost.and_then(|member| member.lease);
+        lease
+            .expect("only workers and guests run jobs")
+            .counts
+            .add(event);
+    });
+}

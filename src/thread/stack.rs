@@ -1,0 +1,122 @@
+//! Keeps the pool from overflowing a stack when it runs or drops one job inside another.
+//!
+//! A chain of jobs that each join, cancel or submit the next is flat in the user's code, but the
+//! pool turns it into recursion. Every such step goes through [`nest`]. When the stack is getting
+//! full, the next step runs on a new thread, while the current one waits and lends it its context.
+
+use std::thread::{self, JoinHandle};
+use std::{env, panic, ptr};
+
+use super::context::{Innermost, Loan};
+use super::membership;
+use crate::base::sync::UNDER_LOOM;
+use crate::base::unwind;
+
+/// `std`'s stack size, unless `RUST_MIN_STACK` is set.
+const DEFAULT_STACK_SIZE: usize = 2 << 20;
+
+/// Added to each worker's stack for the pool's own frames. Most are the epoch collector's, which
+/// takes about 32 KiB in a debug build.
+const RESERVE: usize = 64 << 10;
+
+/// The most that is added for nested steps, since a very large stack may be near a limit already.
+const MAX_ADDED: usize = 8 << 20;
+
+/// The size that is assumed of a stack that the pool did not make. Nested steps use half of any stack.
+const FOREIGN_SIZE: usize = 128 << 10;
+
+/// A continuation's stack is only address space until it is used, and a large one means fewer threads.
+const MIN_CONTINUATION_SIZE: usize = 16 << 20;
+
+/// Steps that are no deeper than this stay on their thread, since the stack is then the user's doing.
+const MIN_DEPTH: usize = 2;
+
+#[derive(Clone, Copy)]
+struct Nesting {
+    /// How many calls of `nest` are under way.
+    depth: usize,
+    /// The address from which use of the stack is measured.
+    base: usize,
+    size: usize,
+}
+
+impl Nesting {
+    #[inline]
+    fn from_here(size: usize) -> Self {
+        let (depth, base) = (0, stack_address());
+        Self { depth, base, size }
+    }
+}
+
+/// The size of a worker's stack, given the size that the user asked for. Nested steps use at most
+/// half, so a job that runs inside others still has all that was asked for, up to `MAX_ADDED`.
+pub(crate) fn worker_stack_size(requested: Option<usize>) -> usize {
+    let default = || env::var("RUST_MIN_STACK").ok()?.parse().ok();
+    let size = requested.or_else(default).unwrap_or(DEFAULT_STACK_SIZE);
+    let added = RESERVE + size.saturating_add(RESERVE).min(MAX_ADDED);
+    // A size of `usize::MAX` can wrap to a tiny stack when the system rounds it up.
+    size.checked_add(added).unwrap_or(size)
+}
+
+/// Calls the `main` function of a thread that the pool has just started, with a stack of this size.
+pub(crate) fn with_size<R>(size: usize, main: impl FnOnce() -> R) -> R {
+    Innermost::Nesting.set(Some(&Nesting::from_here(size)), main)
+}
+
+/// Calls `step`, on another thread if this one has used half of its stack.
+#[inline]
+pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
+    // SAFETY: only this module sets this, to a value that outlives the call that encloses this one.
+    let outer = unsafe { Innermost::Nesting.get::<Nesting>().as_ref() };
+    let outer = outer
+        .copied()
+        .unwrap_or_else(|| Nesting::from_here(FOREIGN_SIZE));
+    let used = outer.base.abs_diff(stack_address());
+    if outer.depth >= MIN_DEPTH && used > outer.size / 2 && !UNDER_LOOM {
+        return continue_on_new_thread(outer.size.max(MIN_CONTINUATION_SIZE), step);
+    }
+    let depth = outer.depth + 1;
+    Innermost::Nesting.set(Some(&Nesting { depth, ..outer }), step)
+}
+
+#[cold]
+#[inline(never)]
+fn continue_on_new_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send) -> R {
+    let mut step = Some(step);
+    let mut take_step = || step.take().expect("a step runs once")();
+    let (loan, pool) = (Loan::new(), membership::pool_held_up());
+    let continuation = || {
+        // The lender waits for this thread's thread-locals too, so those must not wait for the pool.
+        let _exit = unwind::defer(|| pool.into_iter().for_each(membership::mark_exiting));
+        // SAFETY: the lender only joins this thread.
+        unsafe { loan.enter(|| with_size(size, &mut take_step)) }
+    };
+    let builder = thread::Builder::new().stack_size(size);
+    // `thread::scope` would leave this thread a park token, and panics late in a thread's exit.
+    // SAFETY: the thread is joined before anything that it borrows ends, and nothing unwinds first.
+    match unwind::forbid(|| unsafe { builder.spawn_unchecked(continuation) }.map(JoinHandle::join))
+    {
+        Ok(Ok(output)) => output,
+        Ok(Err(payload)) => panic::resume_unwind(payload),
+        // With no thread to be had, the rest of this stack is the best that there is.
+        Err(_) => take_step(),
+    }
+}
+
+/// The stack pointer itself where it can be read, since AddressSanitizer moves locals off the stack.
+#[inline]
+#[allow(unreachable_code)]
+pub(crate) fn stack_address() -> usize {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    // SAFETY: each instruction only copies the stack pointer to another register.
+    unsafe {
+        let address: usize;
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, rsp", out(reg) address, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mov {}, sp", out(reg) address, options(nomem, nostack, preserves_flags));
+        return address;
+    }
+    let local = 0_u8;
+    ptr::from_ref(std::hint::black_box(&local)).addr()
+}

@@ -1,0 +1,7 @@
+//! Blocking and waking. A thread that wakes another never waits for it.
+
+pub(crate) mod handoff;
+pub(crate) mod park_slot;
+pub(crate) mod signal;
+pub(crate) mod spin;
+pub(crate) mod wait_list;
