@@ -2,10 +2,18 @@
 
 #![cfg(all(test, loom))]
 
-mod models;
 #[allow(dead_code, unused_imports, unused_macros)]
 #[path = "../../src/lib.rs"]
 mod shipped;
+
+/// The shipped module, except that our `sync` shadows its own.
+mod base {
+    pub(crate) use crate::shipped::base::*;
+    pub(crate) use crate::sync;
+}
+
+mod models;
+mod sync;
 
 // The shipped files look for each other at the root of the crate.
 use shipped::*;

@@ -7,13 +7,22 @@ use std::rc::Rc;
 use std::{iter, ptr};
 
 use super::{check, in_either_order};
-use crate::store::chunk::ChunkBox;
 use crate::base::sync::{UnsafeCell, thread, with_chunks};
+use crate::store::blocks::{self, Source};
+use std::ptr::NonNull;
 
 /// How many blocks a chunk holds under loom.
 const BLOCKS: usize = 2;
 
-type Block = ChunkBox<Tenant>;
+/// As a `ChunkBox`, which does not tell its address.
+struct Block(NonNull<Tenant>, Source);
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: `Memory::cut` has allocated and filled the block, and only this owns it.
+        unsafe { blocks::destroy(self.0, self.1) };
+    }
+}
 
 /// Whether each address that has ever held a block holds one now. loom does not watch raw memory, so
 /// these cells stand for it, and fail a model in which two uses of an address are not ordered.
@@ -41,9 +50,13 @@ impl Memory {
     }
 
     fn cut(&self) -> Block {
-        let mut block = ChunkBox::new(Tenant(self.clone()));
-        self.mark(block.get_mut(), true);
-        block
+        let (tenant, source) = blocks::allocate();
+        // SAFETY: the memory is new.
+        unsafe {
+            tenant.write(Tenant(self.clone()));
+            self.mark(tenant.as_ref(), true);
+        }
+        Block(tenant, source)
     }
 
     /// Cuts all the blocks of a chunk, and stays with it.

@@ -1,17 +1,12 @@
 //! One level's halves, with no pool. In a pool, a fence follows each offer and each steal, and loom
 //! lets those stand in for the orderings of both.
 
-// The runtime keeps this module to itself, so the shipped file is compiled a second time here.
-#[allow(dead_code)]
-#[path = "../../../src/runtime/steal/halves.rs"]
-mod shipped;
-
 use std::ptr::NonNull;
 use std::rc::Rc;
 
 use super::{check, in_either_order};
 use crate::base::sync::{UnsafeCell, thread};
-use shipped::{HalfHeader, Halves};
+use crate::thread::halves::{HalfHeader, Halves};
 
 #[repr(C)]
 struct Half {

@@ -1,34 +1,30 @@
 //! A model of how idleness is detected, apart from the pool. In a whole pool, a worker passes a lock
 //! or a fence after its last job, which under loom stands in for the orderings of the busy count.
 
-#[allow(dead_code, clippy::duplicate_mod)]
-#[path = "../../../src/runtime/activity.rs"]
-mod activity;
-
 use std::rc::Rc;
 use std::time::Duration;
 
 use loom::cell::Cell;
 
 use super::check;
+use super::engine::Engine;
 use crate::base::config::Backend;
 use crate::base::deadline::Deadline;
-use crate::engine::{Engine, Popped, Tail};
-use crate::store::job::Job;
 use crate::base::priority::Priority;
 use crate::base::sync::atomic::AtomicU64;
 use crate::base::sync::atomic::Ordering::SeqCst;
 use crate::base::sync::thread;
-use activity::{Activity, Idleness};
+use crate::lane::Popped;
+use crate::lane::activity::Activity;
+use crate::queue::Tail;
 
 /// One of the two finds the pool idle, and the joiner then sees what the job did.
 #[test]
 fn check_against_the_end_of_work() {
     check(4, [(false, true), (true, false), (true, true)], || {
         let engine = Engine::new(Backend::Mutex);
-        let job = &mut Some(Job::new(|| {}));
-        engine.push(job, Priority::Normal, || true).unwrap();
-        let shared = Rc::new((engine, Activity::new(), Cell::new(false)));
+        engine.push(Priority::Normal);
+        let shared = Rc::new((engine, Activity::default(), Cell::new(false)));
         let worker = thread::spawn({
             let shared = Rc::clone(&shared);
             move || {
@@ -37,14 +33,14 @@ fn check_against_the_end_of_work() {
                 // The worker has the job before it counts as busy.
                 let popped = consumer.pop(&mut None, |_| ());
                 activity.begin_work();
-                has_run.set(popped != Popped::Empty);
-                activity.end_work(1) && activity.check(|| engine.tail()) == Idleness::Idle
+                has_run.set(matches!(popped, Popped::From(_)));
+                activity.end_work(1) && activity.check(|| engine.lanes.tail())
             }
         });
 
         let (engine, activity, has_run) = &*shared;
         activity.watch();
-        let is_idle = activity.check(|| engine.tail()) == Idleness::Idle;
+        let is_idle = activity.check(|| engine.lanes.tail());
         assert!(!is_idle || has_run.get(), "idle too early");
         assert!(activity.wait_until_idle_at(1, Deadline::NEVER));
         assert!(has_run.get(), "joined too early");
@@ -57,7 +53,7 @@ fn check_against_the_end_of_work() {
 #[test]
 fn a_late_check_against_a_job_and_a_wasted_slot() {
     check(2, [false], || {
-        let shared = Rc::new((Activity::new(), AtomicU64::new(0), AtomicU64::new(0)));
+        let shared = Rc::new((Activity::default(), AtomicU64::new(0), AtomicU64::new(0)));
         let checker = thread::spawn({
             let shared = Rc::clone(&shared);
             move || {

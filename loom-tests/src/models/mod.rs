@@ -1,10 +1,7 @@
 mod chunks;
+mod engine;
 mod halves;
 mod idleness;
-// `halves` compiles a shipped file that looks for this one here.
-#[allow(dead_code, clippy::duplicate_mod)]
-#[path = "../../../src/runtime/lineage.rs"]
-mod lineage;
 mod parking;
 mod pool;
 mod queue;

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::check;
+use super::engine::{Engine, new_parking};
 use crate::base::config::Backend;
 use crate::base::deadline::Deadline;
-use crate::engine::{Consumer, Engine, Popped};
-use crate::store::job::Job;
-use crate::park::{Parker, Parking};
 use crate::base::priority::Priority;
-use crate::wait::signal::Signal;
 use crate::base::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::base::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::base::sync::thread::{self, JoinHandle};
+use crate::lane::parking::{Parker, Parking};
+use crate::lane::{Consumer, Popped};
+use crate::wait::signal::Signal;
 use crate::wait::wait_list::WaitList;
 
 const EITHER: [bool; 2] = [false, true];
@@ -33,7 +33,7 @@ impl Jobs {
     fn new() -> Arc<Self> {
         Arc::new(Self {
             queued: AtomicUsize::new(0),
-            parking: Parking::new(),
+            parking: new_parking(),
         })
     }
 
@@ -217,7 +217,7 @@ fn a_woken_worker_wakes_others_for_the_jobs_that_it_leaves() {
 #[test]
 fn wake_all_against_two_sleepers() {
     check(3, EITHER_FOR_BOTH, || {
-        let shared = Arc::new((Parking::new(), AtomicBool::new(false)));
+        let shared = Arc::new((new_parking(), AtomicBool::new(false)));
         let workers = [0, 1].map(|index| {
             let shared = Arc::clone(&shared);
             thread::spawn(move || {
@@ -237,17 +237,12 @@ fn wake_all_against_two_sleepers() {
     });
 }
 
-fn push(engine: &Engine, priority: Priority) {
-    let mut job = Some(Job::new(|| {}));
-    engine.push(&mut job, priority, || true).unwrap();
-}
-
 /// Takes one job, and returns whether it had to wait.
 fn take_one(consumer: &mut Consumer<'_>) -> bool {
     let mut has_waited = false;
     loop {
         match consumer.pop(&mut None, |_| ()) {
-            Popped::Job(_) => return has_waited,
+            Popped::From(_) => return has_waited,
             Popped::Retry => {}
             Popped::Empty => {
                 consumer.wait(Deadline::NEVER, || false);
@@ -268,7 +263,7 @@ fn push_against_a_consumer_going_to_sleep() {
         check(3, EITHER, move || {
             let engine = Arc::new(Engine::new(backend));
             let consumer = spawn_consumer(&engine, 0);
-            push(&engine, Priority::Normal);
+            engine.push(Priority::Normal);
             consumer.join().unwrap()
         });
     }
@@ -293,7 +288,7 @@ fn two_pushes_against_two_consumers_with_tickets() {
                 move || {
                     priorities
                         .into_iter()
-                        .for_each(|priority| push(&engine, priority))
+                        .for_each(|priority| engine.push(priority))
                 }
             });
             let has_waited = take_one(&mut consumer);
@@ -314,7 +309,7 @@ fn a_first_urgent_push_against_a_consumer_going_to_sleep() {
             let engine = Arc::new(Engine::new(backend));
             let consumer = spawn_consumer(&engine, 0);
             engine.enable_priorities();
-            push(&engine, Priority::High);
+            engine.push(Priority::High);
             consumer.join().unwrap()
         });
     }
@@ -330,7 +325,7 @@ impl Gate {
     fn new() -> Arc<Self> {
         Arc::new(Self {
             is_open: AtomicBool::new(false),
-            waiters: WaitList::new(),
+            waiters: WaitList::default(),
         })
     }
 
@@ -375,13 +370,14 @@ fn notify_against_two_waiters() {
 #[test]
 fn wake_against_a_timed_wait() {
     check(4, EITHER, || {
-        let signal = Signal::new();
-        let waker = signal.waker();
-        let notifier = thread::spawn(move || {
-            waker.wake();
-            thread::wait_until_at_most(usize::MAX) > 1
-        });
-        signal.wait(Deadline::after(Duration::from_secs(3600)));
-        notifier.join().unwrap()
+        Signal::with(|signal| {
+            let waker = signal.waker();
+            let notifier = thread::spawn(move || {
+                waker.wake();
+                thread::wait_until_at_most(usize::MAX) > 1
+            });
+            signal.wait(Deadline::after(Duration::from_secs(3600)));
+            notifier.join().unwrap()
+        })
     });
 }

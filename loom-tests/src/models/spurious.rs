@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::check;
+use super::engine::new_parking;
 use crate::api::builder::Builder;
 use crate::base::config::Backend;
 use crate::base::deadline::Deadline;
-use crate::park::Parking;
-use crate::wait::signal::Signal;
 use crate::base::sync::{spurious, thread};
+use crate::wait::signal::Signal;
 
 /// An untimed wait sleeps on a futex, and a timed one parks or waits on a condition variable.
 fn with_each_deadline(model: fn(Deadline)) {
@@ -23,7 +23,7 @@ fn with_each_deadline(model: fn(Deadline)) {
 #[test]
 fn a_worker_sleeps_through_a_spurious_wake() {
     with_each_deadline(|deadline| {
-        let shared = Arc::new((Parking::new(), HiddenBool::new(false)));
+        let shared = Arc::new((new_parking(), HiddenBool::new(false)));
         let waker = thread::spawn({
             let shared = Arc::clone(&shared);
             move || {
@@ -43,15 +43,17 @@ fn a_worker_sleeps_through_a_spurious_wake() {
 #[test]
 fn a_waiter_sleeps_through_a_spurious_wake() {
     with_each_deadline(|deadline| {
-        let (signal, is_sent) = (Signal::new(), Arc::new(HiddenBool::new(false)));
-        let (waker, sent) = (signal.waker(), Arc::clone(&is_sent));
-        let notifier = thread::spawn(move || {
-            sent.store(true, Relaxed);
-            waker.wake();
+        Signal::with(|signal| {
+            let is_sent = Arc::new(HiddenBool::new(false));
+            let (waker, sent) = (signal.waker(), Arc::clone(&is_sent));
+            let notifier = thread::spawn(move || {
+                sent.store(true, Relaxed);
+                waker.wake();
+            });
+            signal.wait(deadline);
+            assert!(is_sent.load(Relaxed), "woke for nothing");
+            notifier.join().unwrap();
         });
-        signal.wait(deadline);
-        assert!(is_sent.load(Relaxed), "woke for nothing");
-        notifier.join().unwrap();
     });
 }
 

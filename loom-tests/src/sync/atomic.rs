@@ -4,6 +4,7 @@ pub(crate) use loom::sync::atomic::*;
 
 /// loom leaves a store unordered with an earlier read-modify-write that the storing thread has not
 /// seen, so the overwritten value can come back. C++20 forbids that, and a swap avoids it.
+#[derive(Default)]
 pub(crate) struct AtomicU32(loom::sync::atomic::AtomicU32);
 
 impl AtomicU32 {

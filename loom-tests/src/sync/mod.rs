@@ -1,9 +1,11 @@
-//! loom's primitives, under the names of those in `native.rs`.
+//! loom's primitives, under the names of those in `src/base/sync`.
 
 pub(crate) mod atomic;
 mod blocking;
 pub(crate) mod futex;
-#[allow(unsafe_code)]
+#[allow(clippy::duplicate_mod)]
+#[path = "../../../src/base/sync/lock.rs"]
+mod lock;
 mod mutex;
 pub(crate) mod spurious;
 pub(crate) mod thread;
@@ -11,6 +13,7 @@ pub(crate) mod thread;
 use std::cell::Cell;
 use std::time::Duration;
 
+pub(crate) use lock::{Condvar, Mutex};
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::hint::spin_loop;
 pub(crate) use loom::sync::{Arc, RwLock};

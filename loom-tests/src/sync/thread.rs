@@ -2,13 +2,13 @@
 //! loom's own end in the order of a hash map, which it then fails to replay.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use loom::thread::{JoinHandle, ThreadId, yield_now};
+pub(crate) use loom::thread::{ThreadId, yield_now};
 
 use super::atomic::AtomicBool;
 use super::atomic::Ordering::{Acquire, Release};
@@ -34,14 +34,16 @@ impl Thread {
     }
 }
 
+loom::thread_local! {
+    /// A spawned thread is given its token, which its handle has too.
+    static TOKEN: OnceCell<Arc<AtomicBool>> = OnceCell::new();
+}
+
 pub(crate) fn current() -> Thread {
-    loom::thread_local! {
-        static CURRENT: Thread = Thread {
-            id: loom::thread::current().id(),
-            token: Arc::new(AtomicBool::new(false)),
-        };
+    Thread {
+        id: loom::thread::current().id(),
+        token: TOKEN.with(|token| Arc::clone(token.get_or_init(Arc::default))),
     }
-    CURRENT.with(Thread::clone)
 }
 
 pub(crate) fn park() {
@@ -56,14 +58,35 @@ pub(crate) fn park_timeout(_: Duration) {
     park();
 }
 
+pub(crate) struct JoinHandle<T> {
+    handle: loom::thread::JoinHandle<T>,
+    thread: Thread,
+}
+
+impl<T> JoinHandle<T> {
+    pub(crate) fn thread(&self) -> &Thread {
+        &self.thread
+    }
+
+    pub(crate) fn join(self) -> std::thread::Result<T> {
+        self.handle.join()
+    }
+}
+
 pub(crate) fn spawn<T: 'static>(main: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
     RUNNING.set(RUNNING.get() + 1);
-    loom::thread::spawn(|| {
+    let token = Arc::<AtomicBool>::default();
+    let same_token = Arc::clone(&token);
+    let handle = loom::thread::spawn(|| {
+        TOKEN.with(|token| token.set(same_token)).unwrap();
         let output = with_locals(main);
         RUNNING.set(RUNNING.get() - 1);
         RUNNING.with(resume_all);
         output
-    })
+    });
+    let id = handle.thread().id();
+    let thread = Thread { id, token };
+    JoinHandle { handle, thread }
 }
 
 std::thread_local! {

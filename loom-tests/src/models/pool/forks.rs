@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::probes::{Borrowed, Gate};
 use super::{as_guest, builder, clean_up, in_either_order, shut_down, start_asleep, start_held};
-use crate::base::config::Backend;
-use crate::models::check;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::sync::thread::{self, ThreadId};
+use crate::models::check;
 
 fn start() -> ThreadPool {
     start_asleep(builder(Backend::Mutex, 1))

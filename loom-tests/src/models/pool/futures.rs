@@ -6,13 +6,13 @@ use std::task::{Poll, Waker};
 
 use super::probes::{Borrowed, Fate, Gate, Witness};
 use super::{builder, in_either_order, shut_down, start_asleep};
-use crate::base::config::Backend;
 use crate::api::handle::JobHandle;
-use crate::models::check;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::sync::atomic::Ordering::{Acquire, Release};
 use crate::base::sync::atomic::fence;
 use crate::base::sync::thread;
+use crate::models::check;
 
 /// A pool with one future, whose first waker is kept until the model ends.
 struct Spawned {

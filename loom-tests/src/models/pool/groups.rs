@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use super::probes::{Gate, Progress};
 use super::{builder, clean_up, in_either_order, start_asleep};
 use crate::base::config::Backend;
-use crate::models::check;
 use crate::base::sync::thread::{self, ThreadId};
+use crate::models::check;
 
 /// Returns how many jobs had run before the first `join_next`.
 #[test]

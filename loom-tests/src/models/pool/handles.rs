@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::probes::{Fate, Gate, Witness};
 use super::{builder, clean_up, in_either_order, start_asleep};
-use crate::base::config::Backend;
 use crate::api::handle::JobHandle;
-use crate::models::check;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::sync::thread;
+use crate::models::check;
 
 fn start() -> ThreadPool {
     start_asleep(builder(Backend::Mutex, 1))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize as HiddenUsize;
 
 use super::{builder, clean_up, start, start_asleep};
-use crate::base::config::Backend;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::priority::Priority;
 use crate::base::sync::atomic::AtomicUsize;
 use crate::base::sync::atomic::Ordering::Relaxed;

@@ -35,9 +35,9 @@ mod timers;
 
 use super::in_either_order;
 use crate::api::builder::Builder;
+use crate::api::pool::ThreadPool;
 use crate::base::config::Backend;
 use crate::base::deadline::Deadline;
-use crate::api::pool::ThreadPool;
 use crate::base::sync::thread;
 use probes::Gate;
 
@@ -79,15 +79,15 @@ fn start_held(builder: Builder) -> (ThreadPool, Gate) {
 
 /// Calls `f` as if inside a fork. Its own forks then share one level, and its scopes are nested.
 fn as_guest<R>(pool: &ThreadPool, f: impl FnOnce() -> R) -> R {
-    pool.runtime().with_new_frame(|_| f())
+    pool.pool().with_frame(pool.priority(), None, |_| f())
 }
 
 /// Drops the handle and waits for the workers to end. This wakes them all, so a model must have
 /// waited for its jobs by now, or a lost wake-up would go unseen.
 fn shut_down(pool: ThreadPool) {
-    let runtime = pool.runtime().clone();
+    let shared = pool.pool().to_arc();
     drop(pool);
-    assert!(runtime.wait_until_ended(Deadline::NEVER));
+    assert!(shared.wait_until_ended(Deadline::NEVER));
 }
 
 /// Shuts down in one schedule only, for a model that is about something else.

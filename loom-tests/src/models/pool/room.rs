@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::probes::{Fate, Gate, Witness};
 use super::{builder, in_either_order, shut_down, start_asleep, start_held};
-use crate::base::config::Backend;
-use crate::models::check;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::sync::thread::{self, JoinHandle};
 use crate::base::sync::with_instant_timeouts;
+use crate::models::check;
 
 /// A pool with one job running and one queued, each of which waits at a gate.
 struct FullPool {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::probes::{Borrowed, Fate, Gate, Witness};
 use super::{as_guest, builder, clean_up, in_either_order, shut_down, start_asleep};
-use crate::base::config::Backend;
-use crate::models::check;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::sync::thread;
+use crate::models::check;
 
 /// A result whose destructor still uses the borrow.
 struct TouchOnDrop<'a>(&'a Borrowed);

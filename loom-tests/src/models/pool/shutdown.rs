@@ -2,8 +2,8 @@
 
 use super::probes::{Fate, Gate, Progress, Witness};
 use super::{builder, clean_up, in_either_order, shut_down, start, start_asleep, start_held};
-use crate::base::config::Backend;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::sync::atomic::Ordering::{Acquire, Release};
 use crate::base::sync::atomic::fence;
 use crate::base::sync::thread::{self, JoinHandle};

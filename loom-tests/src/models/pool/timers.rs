@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::probes::{Fate, Witness};
 use super::{builder, in_either_order, shut_down, start_asleep, start_held};
-use crate::base::config::Backend;
-use crate::models::check;
 use crate::api::pool::ThreadPool;
+use crate::base::config::Backend;
 use crate::base::sync::thread;
+use crate::models::check;
 
 /// Checks the counters of a pool whose timer has ended, and waits for the timers' thread too.
 fn audit(pool: ThreadPool, fate: Fate) -> Fate {

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::item::{self, Item};
-use crate::queue::{Cursor, EntryId, Queue, SEGMENT_LEN};
 use crate::base::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::base::sync::thread;
+use crate::queue::{Cursor, EntryId, Queue, SEGMENT_LEN};
 
 /// What the racers' cursors hold at the start.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,8 +50,8 @@ impl Client {
     fn of(queue: Rc<Queue<Item>>) -> Self {
         Self {
             queue,
-            tail: Cursor::new(),
-            head: Cursor::new(),
+            tail: Cursor::default(),
+            head: Cursor::default(),
             pushed: Vec::new(),
             popped: Vec::new(),
             removed: Vec::new(),
@@ -138,8 +138,8 @@ impl Client {
     }
 
     pub fn release(&mut self) {
-        self.tail.release();
-        self.head.release();
+        self.tail = Cursor::default();
+        self.head = Cursor::default();
     }
 
     pub fn skips(&self) -> u64 {

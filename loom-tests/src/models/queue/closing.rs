@@ -2,10 +2,10 @@
 
 use super::EITHER;
 use super::client::{Client, Start};
-use crate::models::check;
-use crate::queue::SEGMENT_LEN;
 use crate::base::sync::atomic::AtomicBool;
 use crate::base::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::models::check;
+use crate::queue::SEGMENT_LEN;
 
 loom::lazy_static! {
     static ref IS_OPEN: AtomicBool = AtomicBool::new(true);

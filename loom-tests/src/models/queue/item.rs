@@ -28,7 +28,7 @@ impl Item {
     }
 }
 
-impl crate::queue::Item for Item {
+impl crate::queue::entry::Item for Item {
     fn is_removable(&self) -> bool {
         self.is_removable
     }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::client::{Client, Start};
 use super::{EITHER, item};
+use crate::base::sync::thread;
 use crate::models::check;
 use crate::queue::SEGMENT_LEN;
 use crate::queue::epoch::Epoch;
-use crate::base::sync::thread;
 
 /// From a full segment, retires it and its successor, and then needs another one.
 fn churn(client: &mut Client) {

@@ -83,7 +83,10 @@ fn two_neighbours_are_unlinked() {
             let main = with_removable(3 * SEGMENT_LEN + 1, &[first, first + 1]);
             let racers = main.race(Start::Cold, scripts);
             let stayed = |segment| main.has_segment_of(segment * SEGMENT_LEN);
- assert!(!stayed(first) && !stayed(first + 1), "an empty segment stayed");
+            assert!(
+                !stayed(first) && !stayed(first + 1),
+                "an empty segment stayed"
+            );
             main.audit(racers);
         });
     }

@@ -114,7 +114,7 @@ fn two_producers_pass_skipped_slots() {
 fn a_recall_against_a_push() {
     check(6, EITHER, || {
         let main = Client::after(0, 0);
-        let mut head = Cursor::new();
+        let mut head = Cursor::default();
         let queue = Rc::clone(&main.queue);
         let ticket = queue.draw_ticket(&mut head).unwrap();
         let recall_and_push = |c: &mut Client| {
