@@ -84,8 +84,9 @@
 //! - the allocator never waits for another thread either.
 //!
 //! A thread that is suspended at any instruction delays its own job, and whoever waits for that
-//! job. If the thread was searching for work or waking a worker, it also delays up to one segment
-//! of the queue, which is 256 other jobs.
+//! job. An idle worker may take its next job in advance, in the microseconds before that is
+//! submitted. If the thread was searching for work or waking a worker, it also delays up to one
+//! segment of the queue, which is 256 other jobs.
 //!
 //! ## What may lock
 //!

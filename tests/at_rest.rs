@@ -123,6 +123,20 @@ fn sixteen_workers_on_one_core_sleep_between_the_jobs_of_a_trickle() {
 }
 
 #[test]
+fn a_sleeping_pool_gives_a_job_to_worker_0_whichever_thread_started_first() {
+    in_own_process(|| {
+        for _ in 0..20 {
+            let builder = Builder::new().thread_name_fn(|index| index.to_string());
+            let (pool, threads) = build(builder, 8);
+            pool.fork(|| (), || ());
+            linux::wait_until_asleep(&threads);
+            let name = pool.submit(|| thread::current().name().map(String::from));
+            assert_eq!(name.join().unwrap().as_deref(), Some("0"));
+        }
+    });
+}
+
+#[test]
 fn only_a_timer_adds_a_thread_and_that_sleeps_while_none_is_due() {
     in_own_process(|| {
         on_both_engines(|builder| {

@@ -174,7 +174,8 @@ impl Builder {
     ///   timers, forks and futures that have been woken do not.
     /// - A job frees its room at once if it is cancelled, or run by a worker that waits for it.
     /// - Threads and futures that wait for room are woken in the order in which they arrived.
-    /// - The first future that has to wait starts the thread that also serves timers. If a waiting future is no longer polled, that thread passes its turn on.
+    /// - The first future that has to wait starts the thread that also serves timers. If a waiting
+    ///   future is no longer polled, that thread passes its turn on.
     ///
     /// # Examples
     ///

@@ -130,7 +130,8 @@ impl ThreadPool {
     ///
     /// A worker takes the waiting job with the highest priority. So that no job starves, once 32
     /// jobs in a row have overtaken a lower priority, the worker takes one job of that priority. A
-    /// running job is never interrupted.
+    /// running job is never interrupted. Of two jobs that reach a pool with idle workers within
+    /// microseconds of each other, the less urgent one may start first.
     ///
     /// Each priority has the whole [capacity](crate::Builder::queue_capacity) to itself, so a queue
     /// that is full of bulk work never refuses an urgent job.

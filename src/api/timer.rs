@@ -20,8 +20,8 @@ impl ThreadPool {
     ///   once.
     /// - [`join`](Self::join) does not wait for a timer until it is due.
     ///   [`shutdown`](Self::shutdown) does wait, however long that takes.
-    /// - A pool's first timer starts one extra thread. An elastic pool keeps at least one worker
-    ///   while it has a timer.
+    /// - A pool's timers share one extra thread. An elastic pool keeps at least one worker while it
+    ///   has a timer.
     ///
     /// # Examples
     ///

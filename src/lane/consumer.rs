@@ -37,14 +37,14 @@ pub(crate) struct Consumer<'a> {
 }
 
 impl<'a> Consumer<'a> {
-    /// For the current thread, which has leased the record with this index.
-    pub(crate) fn new(lanes: &'a Lanes, record: usize) -> Self {
+    /// For the current thread, which is the worker with this index.
+    pub(crate) fn new(lanes: &'a Lanes, worker: usize) -> Self {
         Self {
             lanes,
             heads: Cursors::default(),
             fairness: Fairness::default(),
             last_lane: &lanes.normal,
-            parker: lanes.parking.parker(record),
+            parker: lanes.parking.parker(worker),
             spinner: Spinner::new(),
             chunks: Trimmer::new(),
         }
@@ -206,7 +206,7 @@ fn wait_at(
     spinner: &mut Spinner,
     mut while_spinning: impl FnMut(bool),
 ) -> bool {
-    // With one lane, the searcher's own slot is filled before any other that it might have to look at.
+    // With one lane, the searcher's own slot is claimed before any other that it might have to look at.
     let is_searcher = parker.try_search();
     let has_more = || ticket.is_ready() || lanes.others.get().is_some() && parker.try_search();
     spinner.pause_until(is_searcher, has_more, || while_spinning(false))

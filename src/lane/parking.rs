@@ -52,7 +52,7 @@ const BITS: usize = u64::BITS as usize;
 
 pub(crate) struct Parking {
     state: CachePadded<AtomicU64>,
-    /// A bit for each record, which only that record's worker sets and clears. If a waker cleared the
+    /// A bit for each worker, which only that worker sets and clears. If a waker cleared the
     /// bit and was then suspended, it would hide the worker from every other waker.
     asleep: AppendVec<CachePadded<AtomicU64>>,
     records: Arc<Records>,
@@ -67,15 +67,15 @@ impl Parking {
         }
     }
 
-    /// The current thread's side of the protocol. It has leased the record with this index.
-    pub(crate) fn parker(&self, record: usize) -> Parker<'_> {
-        let slot = &self.records.get(record).park_slot;
+    /// The current thread's side of the protocol. It is the worker with this index.
+    pub(crate) fn parker(&self, worker: usize) -> Parker<'_> {
+        let slot = &self.records.of_worker(worker).park_slot;
         slot.register_thread();
         Parker {
             parking: self,
             slot,
-            asleep: self.asleep.get_or_grow(record / BITS),
-            bit: 1 << (record % BITS),
+            asleep: self.asleep.get_or_grow(worker / BITS),
+            bit: 1 << (worker % BITS),
             is_searching: false,
         }
     }
@@ -91,7 +91,8 @@ impl Parking {
                     Some(bits & bits.wrapping_sub(1))
                 });
                 let indexes = bits.take_while(|&bits| bits != 0).map(u64::trailing_zeros);
-                indexes.map(move |bit| &self.records.get(word * BITS + bit as usize).park_slot)
+                indexes
+                    .map(move |bit| &self.records.of_worker(word * BITS + bit as usize).park_slot)
             })
     }
 

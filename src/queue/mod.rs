@@ -7,7 +7,7 @@
 //! already in it, which cannot be skipped, so some push succeeds at least once per segment.
 //!
 //! An item can also be *removed* from its slot, by the [`EntryId`] that its push returned. A segment
-//! whose items have all been removed leaves the list at once, wherever it is.
+//! whose items have all been removed leaves the list at once, unless it is the last.
 //!
 //! # Access rules
 //!

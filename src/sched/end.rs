@@ -114,12 +114,13 @@ impl Pool {
         started: impl FnOnce(),
     ) {
         let is_plain = job.as_ref().is_some_and(|job| job.kind() == Kind::Plain);
-        self.release(waited);
         counts.add(if is_free {
             Event::Transition
         } else {
             Event::Dequeued
         });
+        // After the count, so that `stats` never shows more jobs than the capacity.
+        self.release(waited);
         started();
         let outcome = unwind::catch(|| Job::run(job));
         if is_plain {

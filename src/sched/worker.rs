@@ -24,7 +24,7 @@ pub(super) fn main(pool: &Pool, index: usize) {
     let (config, registry) = (&pool.config, &pool.sizing.registry);
     Registry::watch_exit(registry);
     let index = registry.acquire_slot(index, || pool.sizing.max());
-    let lease = pool.records.lease();
+    let lease = pool.records.lease_for_worker(index);
     let call = |hook: &Option<ThreadHook>| {
         if let Some(hook) = hook {
             config.reporter.guard(|| hook(index));
@@ -83,7 +83,7 @@ fn run_factory(pool: &Pool, factory: &Factory, index: usize) -> bool {
 
 /// Returns once the worker has retired.
 fn work(pool: &Pool, member: &Membership<'_>, lease: &Lease<'_>, index: usize) {
-    let mut consumer = Consumer::new(&pool.lanes, lease.index);
+    let mut consumer = Consumer::new(&pool.lanes, index);
     let (finished, idle_since) = (0, Instant::now());
     let mut busy = Busy {
         pool,

@@ -120,7 +120,8 @@ impl<F: Future<Output = T> + Send, T: Send> Cell<F, T, FutureOwner> {
                 }
             }
         };
-        let poll = match state.has(STOPPED) {
+        // A stop that comes too late to take the claim must not prevent a first run, which may be the only one.
+        let poll = match state.has(STOPPED) && state.has(REGISTERED) {
             true => Poll::Pending,
             false => with_link(Link::Flag(state.cancel_flag()), |_| future.with_chain(poll)),
         };

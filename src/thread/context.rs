@@ -44,7 +44,7 @@ pub(super) struct Context {
     innermost: [Cell<*const ()>; Innermost::COUNT],
     /// The id of the pool that this thread has been a worker of, once it has left.
     pub(super) former_pool: Cell<Option<u64>>,
-    /// The index of the record that is likely to be in this thread's cache.
+    /// Which of the guests' records is likely to be in this thread's cache.
     pub(super) last_record: Cell<usize>,
     /// What the pool's factory made on this worker, which takes it out again before it exits.
     worker_state: RefCell<ManuallyDrop<Option<Box<dyn Any>>>>,
@@ -66,15 +66,16 @@ pub(super) fn with<R>(access: impl FnOnce(&Context) -> R) -> R {
     CONTEXT.with(access)
 }
 
-/// The innermost values of a thread, for another thread that takes over its work for a while.
-pub(super) struct Loan([*const (); Innermost::COUNT]);
+/// What a thread is doing, for another thread that takes over its work for a while.
+pub(super) struct Loan([*const (); Innermost::COUNT], Option<u64>);
 
 // SAFETY: the values are not `Sync`, but `enter` requires that only one thread use them at a time.
 unsafe impl Send for Loan {}
 
 impl Loan {
     pub(super) fn new() -> Self {
-        Self(with(|context| context.innermost.each_ref().map(Cell::get)))
+        let innermost = with(|context| context.innermost.each_ref().map(Cell::get));
+        Self(innermost, with(|context| context.former_pool.get()))
     }
 
     /// Calls `f` on a new thread, as if that were the lender.
@@ -93,6 +94,7 @@ impl Loan {
             });
         };
         set_all(self.0);
+        with(|context| context.former_pool.set(self.1));
         let _give_back = defer(|| set_all([ptr::null(); Innermost::COUNT]));
         f()
     }

@@ -55,7 +55,8 @@ impl Drop for Lease<'_> {
 /// The records of one pool.
 #[derive(Default)]
 pub(crate) struct Records {
-    records: AppendVec<Record>,
+    /// The workers', which have the even indexes in the order of the workers' own, and then the guests'.
+    records: [AppendVec<Record>; 2],
     /// For the threads that have no record.
     pub(crate) shared_counts: CachePadded<Counts>,
     /// Relaxed throughout: it spares a sum to a thread that has not itself made a stack.
@@ -65,9 +66,20 @@ pub(crate) struct Records {
 }
 
 impl Records {
-    /// A new thread gets the first record that is free.
+    /// For the one thread that has this worker index. The registry's lock orders it after the last one.
+    pub(crate) fn lease_for_worker(&self, worker: usize) -> Lease<'_> {
+        let (record, index) = (self.of_worker(worker), 2 * worker);
+        Lease { record, index }
+    }
+
+    pub(crate) fn of_worker(&self, worker: usize) -> &Record {
+        self.get(2 * worker)
+    }
+
+    /// For a guest, which gets the record that it had last, or else the first that is free.
     pub(crate) fn lease(&self) -> Lease<'_> {
-        let try_lease = |index| {
+        let try_lease = |guest| {
+            let index = 2 * guest + 1;
             let record = self.get(index);
             // Acquire: pairs with the Release in `Lease::drop`.
             let is_won = !record.is_leased.load(Relaxed) && !record.is_leased.swap(true, Acquire);
@@ -78,18 +90,24 @@ impl Records {
                 .chain(0..)
                 .find_map(try_lease);
             let lease = lease.expect("there are fewer threads than indexes");
-            context.last_record.set(lease.index);
+            context.last_record.set(lease.index / 2);
             lease
         })
     }
 
     #[inline]
-    pub(crate) fn get(&self, index: usize) -> &Record {
-        self.records.get_or_grow(index)
+    fn get(&self, index: usize) -> &Record {
+        self.records[index % 2].get_or_grow(index / 2)
+    }
+
+    /// Each record, with its index.
+    fn iter(&self) -> impl Iterator<Item = (&Record, u32)> {
+        let kinds = self.records.iter().zip(0..);
+        kinds.flat_map(|(records, first)| records.iter().zip((first..).step_by(2)))
     }
 
     pub(crate) fn counts(&self) -> impl Iterator<Item = &Counts> {
-        let own = self.records.iter().map(|record| &*record.counts);
+        let own = self.iter().map(|(record, _)| &*record.counts);
         own.chain([&*self.shared_counts])
     }
 
@@ -119,13 +137,10 @@ impl Records {
 
     /// Every level that may be open, lowest first on each stack.
     pub(crate) fn level_ids(&self) -> impl Iterator<Item = LevelId> {
-        self.records
-            .iter()
-            .zip(0..)
-            .flat_map(|(of_thread, record)| {
-                let height = of_thread.stack.get().map_or(0, WorkStack::height);
-                (0..height).map(move |depth| LevelId { record, depth })
-            })
+        self.iter().flat_map(|(of_thread, record)| {
+            let height = of_thread.stack.get().map_or(0, WorkStack::height);
+            (0..height).map(move |depth| LevelId { record, depth })
+        })
     }
 
     /// The places whose waiters may take this level's work, nearest first. Unless the level stays

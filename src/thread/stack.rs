@@ -25,8 +25,8 @@ const MAX_ADDED: usize = 8 << 20;
 /// The size that is assumed of a stack that the pool did not make. Nested steps use half of any stack.
 const FOREIGN_SIZE: usize = 128 << 10;
 
-/// A continuation's stack is only address space until it is used, and a large one means fewer threads.
-const MIN_CONTINUATION_SIZE: usize = 16 << 20;
+/// A helper thread's stack is only address space until it is used, and a large one means fewer threads.
+const MIN_HELPER_SIZE: usize = 16 << 20;
 
 /// Steps that are no deeper than this stay on their thread, since the stack is then the user's doing.
 const MIN_DEPTH: usize = 2;
@@ -73,7 +73,7 @@ pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
         .unwrap_or_else(|| Nesting::from_here(FOREIGN_SIZE));
     let used = outer.base.abs_diff(stack_address());
     if outer.depth >= MIN_DEPTH && used > outer.size / 2 && !UNDER_LOOM {
-        return continue_on_new_thread(outer.size.max(MIN_CONTINUATION_SIZE), step);
+        return continue_on_helper_thread(outer.size.max(MIN_HELPER_SIZE), step);
     }
     let depth = outer.depth + 1;
     Innermost::Nesting.set(Some(&Nesting { depth, ..outer }), step)
@@ -81,11 +81,11 @@ pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
 
 #[cold]
 #[inline(never)]
-fn continue_on_new_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send) -> R {
+fn continue_on_helper_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send) -> R {
     let mut step = Some(step);
     let mut take_step = || step.take().expect("a step runs once")();
     let (loan, pool) = (Loan::new(), membership::pool_held_up());
-    let continuation = || {
+    let helper = || {
         // The lender waits for this thread's thread-locals too, so those must not wait for the pool.
         let _exit = unwind::defer(|| pool.into_iter().for_each(membership::mark_exiting));
         // SAFETY: the lender only joins this thread.
@@ -94,8 +94,7 @@ fn continue_on_new_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send)
     let builder = thread::Builder::new().stack_size(size);
     // `thread::scope` would leave this thread a park token, and panics late in a thread's exit.
     // SAFETY: the thread is joined before anything that it borrows ends, and nothing unwinds first.
-    match unwind::forbid(|| unsafe { builder.spawn_unchecked(continuation) }.map(JoinHandle::join))
-    {
+    match unwind::forbid(|| unsafe { builder.spawn_unchecked(helper) }.map(JoinHandle::join)) {
         Ok(Ok(output)) => output,
         Ok(Err(payload)) => panic::resume_unwind(payload),
         // With no thread to be had, the rest of this stack is the best that there is.

@@ -51,7 +51,7 @@ impl EntrySet {
             .get_or_init(AppendVec::default)
             .blocks_growing()
             .flatten();
-        let mut spans = (shards.find_map(Mutex::try_lock)).expect("a new shard is free");
+        let mut spans = (shards.find_map(|shard| shard.try_lock())).expect("a new shard is free");
         let offset = entry.number() % SPAN_LEN;
         let (first, bits) = (entry.number() - offset, 1 << offset);
         if let Some(span) = spans.last_mut().filter(|span| span.first == first) {
