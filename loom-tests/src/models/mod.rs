@@ -27,7 +27,7 @@ fn check<T: Ord + Debug + Send + 'static>(
     let seen = Arc::new(Mutex::new(BTreeSet::new()));
     let record = Arc::clone(&seen);
     builder.check(move || {
-        let outcome = crate::base::sync::thread::with_locals(&model);
+        let outcome = crate::base::sync::thread::run_model(&model);
         record.lock().unwrap().insert(outcome);
     });
     assert_eq!(*seen.lock().unwrap(), BTreeSet::from_iter(expected));

@@ -59,19 +59,6 @@ pub(crate) fn arc_from_std<T>(arc: std::sync::Arc<T>) -> Arc<T> {
     Arc::from_std(arc)
 }
 
-/// loom has no weak reference, so this one is strong. No model depends on when a pool is freed.
-pub(crate) struct Weak<T>(Arc<T>);
-
-impl<T> Weak<T> {
-    pub(crate) fn upgrade(&self) -> Option<Arc<T>> {
-        Some(Arc::clone(&self.0))
-    }
-}
-
-pub(crate) fn downgrade<T>(arc: &Arc<T>) -> Weak<T> {
-    Weak(Arc::clone(arc))
-}
-
 /// loom's atomics have the method already.
 pub(crate) trait WithMut {}
 

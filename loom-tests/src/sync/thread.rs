@@ -3,10 +3,10 @@
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
-use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, mem};
 
 pub(crate) use loom::thread::{ThreadId, yield_now};
 
@@ -53,23 +53,40 @@ pub(crate) fn park() {
     }
 }
 
-/// Never times out, so that a timer cannot hide a lost wake-up.
-pub(crate) fn park_timeout(_: Duration) {
-    park();
+/// Times out at once or never, so that a timer cannot hide a lost wake-up.
+pub(crate) fn park_timeout(timeout: Duration) {
+    match timeout {
+        Duration::ZERO => _ = current().token.swap(false, Acquire),
+        _ => park(),
+    }
 }
 
-pub(crate) struct JoinHandle<T> {
-    handle: loom::thread::JoinHandle<T>,
+pub(crate) struct JoinHandle<T: 'static> {
+    /// `None` once it has been joined.
+    handle: Option<loom::thread::JoinHandle<T>>,
     thread: Thread,
 }
 
+impl<T> Drop for JoinHandle<T> {
+    fn drop(&mut self) {
+        if let Some(handle) = self.handle.take() {
+            DETACHED.with_borrow_mut(|joins| joins.push(Box::new(|| drop(handle.join()))));
+        }
+    }
+}
+
 impl<T> JoinHandle<T> {
+    /// Ends a wait in loom's own `park`, which the thread must be in.
+    pub(crate) fn resume(&self) {
+        self.handle.as_ref().unwrap().thread().unpark();
+    }
+
     pub(crate) fn thread(&self) -> &Thread {
         &self.thread
     }
 
-    pub(crate) fn join(self) -> std::thread::Result<T> {
-        self.handle.join()
+    pub(crate) fn join(mut self) -> std::thread::Result<T> {
+        self.handle.take().unwrap().join()
     }
 }
 
@@ -86,7 +103,37 @@ pub(crate) fn spawn<T: 'static>(main: impl FnOnce() -> T + 'static) -> JoinHandl
     });
     let id = handle.thread().id();
     let thread = Thread { id, token };
+    let handle = Some(handle);
     JoinHandle { handle, thread }
+}
+
+type Join = Box<dyn FnOnce()>;
+
+std::thread_local! {
+    /// Both are leaked, as `LOCALS` is.
+    static DETACHED: RefCell<&'static mut Vec<Join>> = RefCell::new(Box::leak(Box::default()));
+    static KEPT: RefCell<&'static mut Vec<Box<dyn Any>>> = RefCell::new(Box::leak(Box::default()));
+}
+
+/// Keeps `value` until every thread of the model has ended. loom does not see that the count of a `std`
+/// `Arc` orders its last drop after each use, and would report a race.
+pub(crate) fn keep_to_the_end(value: impl Any) {
+    KEPT.with_borrow_mut(|kept| kept.push(Box::new(value)));
+}
+
+/// Runs a model's main function, and then drops what it has kept.
+pub(crate) fn run_model<T>(main: impl FnOnce() -> T) -> T {
+    DETACHED.with_borrow_mut(|joins| joins.clear());
+    let output = with_locals(main);
+    let kept = KEPT.with_borrow_mut(|kept| mem::take(*kept));
+    if !kept.is_empty() {
+        wait_until_at_most(0);
+        while let Some(join) = DETACHED.with_borrow_mut(|joins| joins.pop()) {
+            join();
+        }
+        with_locals(|| drop(kept));
+    }
+    output
 }
 
 std::thread_local! {
@@ -195,7 +242,7 @@ impl<T: 'static> LocalKey<T> {
         match value {
             Some(value) => Ok(access(value.downcast_ref().unwrap())),
             // `std` never destroys a value that has no destructor.
-            None if !std::mem::needs_drop::<T>() => Ok(access(&self.0())),
+            None if !mem::needs_drop::<T>() => Ok(access(&self.0())),
             None => Err(AccessError),
         }
     }

@@ -33,6 +33,8 @@ mod shutdown;
 mod sizing;
 mod timers;
 
+use std::sync::Arc;
+
 use super::in_either_order;
 use crate::api::builder::Builder;
 use crate::api::pool::ThreadPool;
@@ -86,6 +88,7 @@ fn as_guest<R>(pool: &ThreadPool, f: impl FnOnce() -> R) -> R {
 /// waited for its jobs by now, or a lost wake-up would go unseen.
 fn shut_down(pool: ThreadPool) {
     let shared = pool.pool().to_arc();
+    thread::keep_to_the_end((Arc::clone(&shared), Arc::clone(pool.home())));
     drop(pool);
     assert!(shared.wait_until_ended(Deadline::NEVER));
 }

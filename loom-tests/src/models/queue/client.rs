@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::item::{self, Item};
 use crate::base::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use crate::base::sync::thread;
+use crate::base::sync::thread::{self, JoinHandle};
 use crate::queue::{Cursor, EntryId, Queue, SEGMENT_LEN};
 
 /// What the racers' cursors hold at the start.
@@ -191,12 +191,12 @@ impl Client {
         if is_reversed {
             scripts.borrow_mut().reverse();
         }
-        racers.iter().for_each(|racer| racer.thread().unpark());
+        racers.iter().for_each(JoinHandle::resume);
         loom::thread::park();
         loom::stop_exploring();
 
         let mut clients = racers.map(|racer| {
-            racer.thread().unpark();
+            racer.resume();
             racer.join().unwrap()
         });
         if is_reversed {
