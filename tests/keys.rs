@@ -218,6 +218,26 @@ fn the_only_worker_joins_a_keyed_job_by_running_the_earlier_jobs_of_its_key_and_
 }
 
 #[test]
+fn a_closed_pool_does_not_finish_between_two_jobs_of_a_key_that_a_forks_caller_runs() {
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(1).build();
+        let (gate, own, keyed) = (occupy(&pool, 1), pool.clone(), pool.keyed());
+        keyed.execute(0, move || {
+            // The worker passes the key's proxy, and finds nothing more to do.
+            let last = own.submit(|| ());
+            own.close();
+            gate.open();
+            eventually("the worker is idle", || {
+                last.is_finished() && own.active_count() == 0
+            });
+        });
+        let second = keyed.submit(0, || 2);
+        let (result, ()) = pool.fork(|| second.join(), || ());
+        assert_eq!(result.unwrap(), 2);
+    });
+}
+
+#[test]
 fn try_submit_hands_a_keyed_job_back_when_the_queue_is_full_or_closed() {
     on_both_engines(|builder| {
         let pool = builder.num_threads(1).queue_capacity(1).build();

@@ -180,7 +180,8 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
             let line = table.lines.get_mut(&id)?;
             if !has_begun {
                 line.proxy.take_if(|_| has_popped_proxy);
-                if line.is_running {
+                // A waiter's job may have been taken since it looked, and the later ones are not for it.
+                if line.is_running || !has_popped_proxy && !may_continue(line) {
                     return None;
                 }
             } else if line.is_empty() {
@@ -265,7 +266,9 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
             if !holds_up_jobs {
                 break;
             }
-            if !self.take_turn(id, false, |line| line.contains(number)) {
+            // Busy between two jobs as well, when the line may have no proxy to keep the pool from idling.
+            let take_turn = || self.take_turn(id, false, |line| line.contains(number));
+            if !self.pool.as_working(take_turn) {
                 self.helpers.wait_until(Deadline::NEVER, || {
                     find().is_none_or(|(_, is_running)| !is_running)
                 });
