@@ -50,6 +50,17 @@ fn a_periodic_job_goes_on_after_a_panic_and_ends_at_the_close() {
 }
 
 #[test]
+fn a_periodic_job_that_comes_after_a_drain_does_not_blame_a_discard() {
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(1).build();
+        pool.shutdown();
+        let late = pool.submit_every(Duration::from_secs(1), || ());
+        let error = late.join().unwrap_err();
+        assert_eq!(error.to_string(), "the job was cancelled");
+    });
+}
+
+#[test]
 fn a_timer_outlasts_the_keep_alive_and_a_blocked_worker() {
     on_both_engines(|builder| {
         let builder = builder.num_threads(2);

@@ -205,7 +205,8 @@ impl FutureTask {
                     // SAFETY: the state word has the claim now. The change says whether there is a new reference.
                     return unsafe { Self::follow(claim.into_raw(), change) };
                 }
-                _ if pool.is_discarding() => JobError(JobFault::Discarded),
+                // It is the close that stops a periodic job, whether or not a discard follows.
+                _ if pool.is_discarding() && !self.is_periodic() => JobError(JobFault::Discarded),
                 _ => JobError(JobFault::Cancelled),
             },
         };
