@@ -33,6 +33,25 @@ fn a_flood_of_high_jobs_lets_one_of_each_lower_priority_through_after_32() {
 }
 
 #[test]
+fn a_cancelled_job_neither_overtakes_a_lower_priority_nor_uses_up_its_turn() {
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(1).build();
+        let (gate, (log, ran)) = (occupy(&pool, 1), mpsc::channel());
+        for (priority, jobs) in [(Low, 1), (High, 40)] {
+            let pool = pool.with_priority(priority);
+            let cancelled = Vec::from_iter((0..40).map(|_| pool.submit(|| ())));
+            for log in vec![log.clone(); jobs] {
+                pool.execute(move || log.send(priority).unwrap());
+            }
+            assert!(cancelled.iter().rev().all(|handle| handle.cancel()));
+        }
+        gate.open();
+        pool.join();
+        assert_eq!(ran.try_iter().position(|job| job == Low), Some(32));
+    });
+}
+
+#[test]
 fn each_priority_has_the_whole_capacity() {
     on_both_engines(|builder| {
         let pool = builder.num_threads(1).queue_capacity(1).build();

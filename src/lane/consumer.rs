@@ -60,7 +60,7 @@ impl<'a> Consumer<'a> {
         while_spinning: impl FnMut(bool),
     ) -> Popped<'a> {
         let lanes = self.lanes;
-        let mut lane = &lanes.normal;
+        let (mut lane, fairness) = (&lanes.normal, self.fairness);
         if let Some([low, high]) = lanes.others.get() {
             let [at_low, at_normal, at_high] = &mut self.heads;
             let waiting = [
@@ -90,6 +90,8 @@ impl<'a> Consumer<'a> {
             let has_more =
                 ticket.is_ready() || wait_at(&ticket, lanes, parker, spinner, while_spinning);
             if !ticket.redeem(job) {
+                // A slot whose job has been removed overtakes nothing, and uses up no turn.
+                self.fairness = fairness;
                 return if has_more {
                     Popped::Retry
                 } else {

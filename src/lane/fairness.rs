@@ -7,7 +7,7 @@ use crate::base::sync::UNDER_LOOM;
 const MAX_OVERTAKES: u8 = if UNDER_LOOM { 2 } else { 32 };
 
 /// For `Low` and `Normal`, how many higher jobs in a row this worker has taken while that lane waited.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Fairness([u8; 2]);
 
 impl Fairness {
