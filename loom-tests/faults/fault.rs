@@ -1,13 +1,14 @@
 //! One edit that breaks the source, and the model that must notice.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::ops::Range;
 
 pub struct Fault {
+    /// No two faults have the same.
     pub name: &'static str,
     /// From the top of the repository.
     pub file: &'static str,
-    /// Must occur exactly once in the file.
+    /// Must occur exactly once in the file, in the body of a function that does not return an
+    /// `impl Trait`. White space and lines of comment are ignored.
     pub find: &'static str,
     pub replace: &'static str,
     /// The test that must fail, or enough of its name.
@@ -15,13 +16,14 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// The text of the file with the fault in it, or why the fault does not apply.
-    pub fn mutate(&self) -> Result<String, String> {
-        let original = fs::read_to_string(repository().join(self.file));
-        let original = original.map_err(|error| format!("{}: {error}", self.file))?;
-        match original.matches(self.find).count() {
-            1 => Ok(original.replace(self.find, self.replace)),
-            matches => Err(format!("{matches} matches in {}", self.file)),
+    /// The part of `source` that the fault replaces.
+    pub fn locate(&self, source: &str) -> Result<Range<usize>, String> {
+        let (offsets, code): (Vec<_>, Vec<_>) = code_bytes(source).unzip();
+        let wanted = Vec::from_iter(code_bytes(self.find).map(|(_, byte)| byte));
+        let starts = (0..code.len()).filter(|&start| code[start..].starts_with(&wanted));
+        match Vec::from_iter(starts)[..] {
+            [start] => Ok(offsets[start]..offsets[start + wanted.len() - 1] + 1),
+            ref starts => Err(format!("{} matches in {}", starts.len(), self.file)),
         }
     }
 
@@ -35,24 +37,19 @@ impl Fault {
     }
 }
 
-pub fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+/// Each line of `text`, with the offset at which it starts.
+pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut next = 0;
+    text.split_inclusive('\n').map(move |line| {
+        next += line.len();
+        (next - line.len(), line)
+    })
 }
 
-/// The text of every model.
-pub fn model_source() -> io::Result<String> {
-    let files = files_under(&repository().join("loom-tests/src"))?;
-    files.iter().map(fs::read_to_string).collect()
-}
-
-/// `path` itself, if it is a file.
-pub fn files_under(path: &Path) -> io::Result<Vec<PathBuf>> {
-    if path.is_file() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut files = Vec::new();
-    for entry in fs::read_dir(path)? {
-        files.extend(files_under(&entry?.path())?);
-    }
-    Ok(files)
+/// The bytes that neither `rustfmt` nor a better comment would change, with their offsets.
+fn code_bytes(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    lines(text)
+        .filter(|(_, line)| !line.trim_start().starts_with("//"))
+        .flat_map(|(start, line)| (start..).zip(line.bytes()))
+        .filter(|(_, byte)| !byte.is_ascii_whitespace())
 }

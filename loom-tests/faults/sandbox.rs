@@ -1,135 +1,156 @@
-//! A copy of the source and the models, in which faults are seeded, built and run.
+//! A copy of the models and the source, in which the faults are seeded and built.
 
-use std::fs::{self, File};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{fmt, io, thread};
+use std::process::Command;
+use std::{env, fs, io};
 
-use crate::fault::{self, Fault};
+use crate::fault::Fault;
+use crate::seeded::{self, SeededFile, Site};
 
-/// Panics that mean loom gave up, and not that it found something.
-const LOOM_GAVE_UP: [&str; 2] = ["maximum number of branches", "fully deterministic"];
+/// All that a build reads, from the top of the repository.
+const SOURCES: [&str; 5] = [
+    "src",
+    "loom-tests/src",
+    "loom-tests/faults/main.rs",
+    "loom-tests/Cargo.toml",
+    "loom-tests/Cargo.lock",
+];
 
-/// The time allowed for each model. Every fault is found in a small part of it.
-const TIME_LIMIT: Duration = Duration::from_secs(180);
-
-/// What became of a run of some models.
-pub enum Verdict {
-    Passed,
-    /// By an assertion, a data race or a deadlock. Only this catches a fault.
-    Failed(String),
-    /// A slow model that would pass looks the same, so this does not catch a fault.
-    Hung,
-    Inconclusive(String),
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Passed => f.write_str("passed"),
-            Self::Failed(why) => write!(f, "failed: {why}"),
-            Self::Hung => f.write_str("hung, and was stopped"),
-            Self::Inconclusive(why) => write!(f, "gave no answer: {why}"),
-        }
-    }
-}
-
-pub struct Sandbox {
+pub struct Sandbox<'a> {
     root: PathBuf,
     target: PathBuf,
+    seeded: BTreeMap<&'a str, SeededFile<'a>>,
 }
 
-impl Sandbox {
-    pub fn new() -> io::Result<Self> {
-        let repository = fault::repository();
-        let target = repository.join("loom-tests/target");
-        let root = target.join("mutant");
-        if root.exists() {
-            fs::remove_dir_all(&root)?;
+impl<'a> Sandbox<'a> {
+    /// Seeds the faults in a copy with this name. If any is stale, it says why and returns `None`.
+    pub fn new(name: &str, faults: &[&'a Fault]) -> io::Result<Option<Self>> {
+        let mut files = read_sources()?;
+        let Some(seeded) = seed(&files, faults) else {
+            return Ok(None);
+        };
+        let texts = seeded.iter();
+        files.extend(texts.map(|(path, file)| (path.into(), file.text.clone())));
+        let crate_root = files.entry("loom-tests/src/lib.rs".into()).or_default();
+        *crate_root += &seeded::switch_source();
+
+        let target = env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+        let target = Path::new(env!("CARGO_MANIFEST_DIR")).join(target);
+        let root = target.join(name);
+        for (path, text) in files {
+            // Another name keeps cargo from taking this crate's build for the real one's.
+            let text = text.replace(env!("CARGO_PKG_NAME"), name);
+            write_if_changed(&root.join(path), &text)?;
         }
-        let models = ["src", "faults", "Cargo.toml", "Cargo.lock"];
-        let models = models.map(|entry| Path::new("loom-tests").join(entry));
-        for entry in models.into_iter().chain(["src".into()]) {
-            for file in fault::files_under(&repository.join(entry))? {
-                let copy = root.join(file.strip_prefix(&repository).unwrap());
-                fs::create_dir_all(copy.parent().unwrap())?;
-                // Another name keeps cargo from taking this crate's build for the real one's.
-                let text = fs::read_to_string(file)?.replace(env!("CARGO_PKG_NAME"), "mutant");
-                fs::write(copy, text)?;
-            }
-        }
-        Ok(Self { root, target })
+        Ok(Some(Self {
+            root,
+            target,
+            seeded,
+        }))
     }
 
-    pub fn run_unmutated(&self, models: &[&str]) -> io::Result<Verdict> {
-        self.build_and_run(3, models)
+    /// Returns whether every fault compiles, and names those that do not.
+    pub fn check(&self) -> io::Result<bool> {
+        Ok(self.cargo(&["check", "--tests"])?.is_some())
     }
 
-    pub fn run_with(&self, fault: &Fault) -> io::Result<Verdict> {
-        let path = self.root.join(fault.file);
-        let original = fs::read(&path)?;
-        fs::write(&path, fault.mutate().map_err(io::Error::other)?)?;
-        // A fault is found far sooner than it is optimised.
-        let verdict = self.build_and_run(0, &[fault.model]);
-        fs::write(&path, original)?;
-        verdict
-    }
-
-    fn build_and_run(&self, opt_level: u8, models: &[&str]) -> io::Result<Verdict> {
-        let build = Command::new(env!("CARGO"))
-            .arg("--config")
-            .arg(format!(
-                "profile.release.package.mutant.opt-level={opt_level}"
-            ))
-            .args(["test", "--release", "--lib", "--no-run"])
-            .env("CARGO_TARGET_DIR", &self.target)
-            .current_dir(self.root.join("loom-tests"))
-            .output()?;
-        let messages = String::from_utf8_lossy(&build.stderr);
+    /// Returns the executable of the models, or names the faults that do not compile.
+    pub fn build(&self) -> io::Result<Option<PathBuf>> {
+        let Some(messages) = self.cargo(&["test", "--lib", "--no-run"])? else {
+            return Ok(None);
+        };
         let executable = messages.lines().find_map(|line| {
             let line = line.trim().strip_prefix("Executable")?;
             line.split_once('(')?.1.strip_suffix(')')
         });
-        match executable {
-            Some(path) => self.run(&self.root.join("loom-tests").join(path), models),
-            None => Ok(Verdict::Inconclusive(format!(
-                "it does not build\n{messages}"
-            ))),
-        }
+        let executable = executable.ok_or(io::Error::other("cargo named no executable"))?;
+        Ok(Some(self.root.join("loom-tests").join(executable)))
     }
 
-    /// The tests are run without cargo, so that killing the child really ends them.
-    fn run(&self, executable: &Path, models: &[&str]) -> io::Result<Verdict> {
-        let log = self.root.join("stderr");
-        let mut child = Command::new(executable)
-            .arg("--nocapture")
-            .args(models)
-            .env("RUST_BACKTRACE", "0")
-            .stdout(Stdio::null())
-            .stderr(File::create(&log)?)
-            .spawn()?;
-        let deadline = Instant::now() + TIME_LIMIT * models.len() as u32;
-        while Instant::now() < deadline {
-            match child.try_wait()? {
-                Some(status) if status.success() => return Ok(Verdict::Passed),
-                Some(_) => return Ok(diagnose(&String::from_utf8_lossy(&fs::read(log)?))),
-                None => thread::sleep(Duration::from_millis(20)),
+    /// Returns cargo's messages if it succeeds, and otherwise prints its errors.
+    fn cargo(&self, arguments: &[&str]) -> io::Result<Option<String>> {
+        let output = Command::new(env!("CARGO"))
+            .args(arguments)
+            .args(["--release", "--message-format=short", "--color=never"])
+            .env("CARGO_TARGET_DIR", &self.target)
+            .current_dir(self.root.join("loom-tests"))
+            .output()?;
+        let messages = String::from_utf8_lossy(&output.stderr);
+        if output.status.success() {
+            return Ok(Some(messages.into()));
+        }
+        for message in messages.lines().filter(|line| !line.contains("warning: ")) {
+            match self.culprit(message) {
+                Some((fault, error)) => println!("BROKEN  {} ({error})", fault.name),
+                None => println!("{message}"),
             }
         }
-        child.kill()?;
-        child.wait()?;
-        Ok(Verdict::Hung)
+        Ok(None)
+    }
+
+    /// The fault that a message of the form `path:line:column: error` is about, and that error.
+    fn culprit<'m>(&self, message: &'m str) -> Option<(&'a Fault, &'m str)> {
+        let (place, error) = message.split_once(": ")?;
+        let mut place = place.split(':');
+        let (path, line) = (place.next()?, place.next()?.parse().ok()?);
+        let (_, file) = self.seeded.iter().find(|(end, _)| path.ends_with(*end))?;
+        Some((file.fault_at(line)?, error))
     }
 }
 
-fn diagnose(stderr: &str) -> Verdict {
-    let mut from_panic = stderr.lines().skip_while(|l| !l.contains("panicked at"));
-    match from_panic.nth(1) {
-        None => Verdict::Inconclusive("it crashed without an assertion".into()),
-        Some(why) if LOOM_GAVE_UP.iter().any(|text| why.contains(text)) => {
-            Verdict::Inconclusive(why.into())
+/// The files that have faults, with those in them. If any is stale, it says why and returns `None`.
+fn seed<'a>(
+    files: &BTreeMap<PathBuf, String>,
+    faults: &[&'a Fault],
+) -> Option<BTreeMap<&'a str, SeededFile<'a>>> {
+    let models = files.iter().filter(|(path, _)| !path.starts_with("src"));
+    let models = String::from_iter(models.map(|(_, text)| text.as_str()));
+    let mut names = BTreeSet::new();
+    let mut find_site = |fault: &'a Fault| {
+        if !names.insert(fault.name) {
+            return Err("another fault has this name".into());
         }
-        Some(why) => Verdict::Failed(why.split([';', ':']).next().unwrap_or(why).into()),
+        let source = files.get(Path::new(fault.file));
+        let site = Site::find(fault, source.ok_or(format!("there is no {}", fault.file))?)?;
+        fault.find_model(&models).map(|()| site)
+    };
+
+    let (mut sites, mut is_stale) = (BTreeMap::<_, Vec<_>>::new(), false);
+    for fault in faults {
+        match find_site(fault) {
+            Ok(site) => sites.entry(fault.file).or_default().push(site),
+            Err(why) => {
+                println!("STALE   {} ({why})", fault.name);
+                is_stale = true;
+            }
+        }
     }
+    let seed_file = |(path, sites)| (path, SeededFile::new(&files[Path::new(path)], sites));
+    (!is_stale).then(|| sites.into_iter().map(seed_file).collect())
+}
+
+fn read_sources() -> io::Result<BTreeMap<PathBuf, String>> {
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let (mut files, mut unread) = (BTreeMap::new(), Vec::from(SOURCES.map(PathBuf::from)));
+    while let Some(path) = unread.pop() {
+        let full_path = repository.join(&path);
+        if full_path.is_file() {
+            files.insert(path, fs::read_to_string(full_path)?);
+            continue;
+        }
+        for entry in fs::read_dir(full_path)? {
+            unread.push(path.join(entry?.file_name()));
+        }
+    }
+    Ok(files)
+}
+
+/// cargo goes by when a file was written, so this spares it a build when nothing has changed.
+fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
+    if fs::read_to_string(path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    fs::create_dir_all(path.parent().expect("the file is in the sandbox"))?;
+    fs::write(path, text)
 }

@@ -3,30 +3,16 @@ use crate::fault::Fault;
 pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a look for the reader before the notice",
-        file: "src/unordered.rs",
-        find: "let _ = self.ended.newest.fetch_update(SeqCst, Relaxed, push);\n        if self.ended.reader.has_waiters() {",
+        file: "src/task/unordered.rs",
+        find: "let _ = self.ended.newest.fetch_update(SeqCst, Relaxed, push); if self.ended.reader.has_waiters() {",
         replace: "let has_reader = self.ended.reader.has_waiters(); let _ = self.ended.newest.fetch_update(SeqCst, Relaxed, push); if has_reader {",
         model: "jobs_end_against_join_next",
     },
     Fault {
         name: "no second look at the cancel after a spawn",
-        file: "src/scope/state.rs",
+        file: "src/api/scope/state.rs",
         find: "if self.cancelled.load(SeqCst) != 0 {",
         replace: "if false {",
         model: "the_first_error_against_a_spawn::mutex",
-    },
-    Fault {
-        name: "a consumer takes a tagged item without winning it",
-        file: "src/queue/slot.rs",
-        find: "tag => self.win_tagged(tag),",
-        replace: "_ => true,",
-        model: "removing_by_tag_against_a_pop",
-    },
-    Fault {
-        name: "a tagged item won without Acquire",
-        file: "src/queue/slot.rs",
-        find: "(Acquire, Relaxed, skip)",
-        replace: "(Relaxed, Relaxed, skip)",
-        model: "removing_by_tag_against_a_push",
     },
 ];

@@ -1,9 +1,88 @@
 use crate::fault::Fault;
 
-pub const FAULTS: &[Fault] = &[Fault {
-    name: "the lock let go before an empty key is removed",
-    file: "src/keyed/space.rs",
-    find: "let record = shard.records.remove(&id);",
-    replace: "drop(shard); shard = self.shard(id.hash).lock(); let record = shard.records.remove(&id);",
-    model: "a_key_empties_against",
-}];
+pub const FAULTS: &[Fault] = &[
+    Fault {
+        name: "the lock let go before an empty key is removed",
+        file: "src/api/keyed/space.rs",
+        find: "} else if line.is_empty() {",
+        replace: "} else if line.is_empty() { drop(table); table = self.table(id.0).lock();",
+        model: "a_key_empties_against",
+    },
+    Fault {
+        name: "a key runs two jobs at once",
+        file: "src/api/keyed/space.rs",
+        find: "if line.is_running || !has_popped_proxy",
+        replace: "if !has_popped_proxy",
+        model: "a_worker_waits_for_a_key::mutex",
+    },
+    Fault {
+        name: "a key that gives up its worker stays running",
+        file: "src/api/keyed/space.rs",
+        find: "line.is_running = line.proxy.is_none(); if !line.is_running {",
+        replace: "if line.proxy.is_some() {",
+        model: "a_keys_next_turn_against_cancel::mutex",
+    },
+    Fault {
+        name: "a key takes its popped proxy for a queued one",
+        file: "src/api/keyed/space.rs",
+        find: "line.proxy.take_if(|_| has_popped_proxy);",
+        replace: "",
+        model: "a_keys_next_turn_against_cancel::mutex",
+    },
+    Fault {
+        name: "a cancel keeps the line that it has emptied",
+        file: "src/api/keyed/space.rs",
+        find: "if table.lines[&id].is_empty() && !table.lines[&id].is_running {",
+        replace: "if false {",
+        model: "a_keys_only_job_against_cancel::mutex",
+    },
+    Fault {
+        name: "a cancel removes the line of a job that is running",
+        file: "src/api/keyed/space.rs",
+        find: "&& !table.lines[&id].is_running",
+        replace: "",
+        model: "a_keys_next_turn_against_cancel::mutex",
+    },
+    Fault {
+        name: "a cancelled keyed job keeps its room",
+        file: "src/api/keyed/space.rs",
+        find: "Some(Taken::new(job, Waited::WithRoom(self.lane())))",
+        replace: "Some(Taken::new(job, Waited::Woken))",
+        model: "a_keys_only_job_against_cancel::mutex",
+    },
+    Fault {
+        name: "a keyed job admitted before the lock is taken",
+        file: "src/api/keyed/space.rs",
+        find: "let Table { lines, jobs } = &mut *self.table(hash).lock_with_backoff(); self.pool.admit()?;",
+        replace: "self.pool.admit()?; let Table { lines, jobs } = &mut *self.table(hash).lock_with_backoff();",
+        model: "a_keyed_submit_against_discard::mutex",
+    },
+    Fault {
+        name: "a discard drops only one job of each table",
+        file: "src/api/keyed/space.rs",
+        find: "while self.drop_one(Fate::Discard, table, Table::pop_any) {}",
+        replace: "self.drop_one(Fate::Discard, table, Table::pop_any);",
+        model: "a_keyed_submit_against_discard::mutex",
+    },
+    Fault {
+        name: "a discard does not know of a key space",
+        file: "src/api/keyed/space.rs",
+        find: "space.pool.keepers.register(Arc::downgrade(&space) as _);",
+        replace: "",
+        model: "a_new_key_against_discard::mutex",
+    },
+    Fault {
+        name: "a discard wakes no worker that waits for a key",
+        file: "src/api/keyed/space.rs",
+        find: "Table::pop_any) {} } self.notify_helpers();",
+        replace: "Table::pop_any) {} }",
+        model: "a_worker_waits_for_a_key_against_discard::mutex",
+    },
+    Fault {
+        name: "a key that is free wakes no worker that waits for it",
+        file: "src/api/keyed/space.rs",
+        find: "self.notify_helpers(); self.retire(emptied);",
+        replace: "self.retire(emptied);",
+        model: "a_worker_waits_for_a_key::mutex",
+    },
+];

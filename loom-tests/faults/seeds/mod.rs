@@ -2,6 +2,7 @@
 
 mod chunks;
 mod elastic;
+mod ending;
 mod forks;
 mod futures;
 mod groups;
@@ -10,18 +11,23 @@ mod keys;
 mod parking;
 mod pool;
 mod priorities;
-mod queue;
+mod removal;
 mod room;
 mod scopes;
+mod segments;
 mod shutdown;
+mod slots;
 mod timers;
 
 use crate::fault::Fault;
 
 pub const ALL: &[&[Fault]] = &[
-    queue::FAULTS,
+    slots::FAULTS,
+    segments::FAULTS,
+    removal::FAULTS,
     parking::FAULTS,
     pool::FAULTS,
+    ending::FAULTS,
     shutdown::FAULTS,
     room::FAULTS,
     elastic::FAULTS,
