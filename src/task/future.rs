@@ -19,7 +19,7 @@ use super::state::{
 use crate::base::deadline::Deadline;
 use crate::base::error::{JobError, JobFault, RejectReason};
 use crate::base::sync::atomic::AtomicU64;
-use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::atomic::Ordering::AcqRel;
 use crate::base::unwind::Payload;
 use crate::queue::EntryId;
 use crate::sched::{Fate, Pool, Taken, Waited, with_link};
@@ -34,8 +34,9 @@ const ENDED: u64 = u64::MAX;
 
 pub(crate) struct FutureOwner {
     home: Arc<Home>,
-    /// The number of the latest proxy's entry, which only rises. Relaxed throughout: whichever comes second
-    /// of a push and the future's end sees the other on this one word, and removes the proxy.
+    /// The number of the latest proxy's entry, which only rises. Whichever comes second of a push and the
+    /// future's end sees the other on this one word, and removes the proxy. `AcqRel` throughout: a queue can
+    /// look up only an entry whose push has happened before.
     proxy: AtomicU64,
 }
 
@@ -87,7 +88,7 @@ impl Owner for FutureOwner {
     #[inline]
     fn forget(&self, task: &Task) {
         if task.state().has(HAS_PROXY) {
-            match self.proxy.swap(ENDED, Relaxed) {
+            match self.proxy.swap(ENDED, AcqRel) {
                 NO_PROXY => {}
                 number => self.remove_proxy(task, number),
             }
@@ -256,7 +257,7 @@ impl FutureTask {
             if let Ok(entry) =
                 pool.push_proxy(pool.lanes.get(self.0.priority()), self.clone(), true)
             {
-                if owner.proxy.fetch_max(entry.number(), Relaxed) == ENDED {
+                if owner.proxy.fetch_max(entry.number(), AcqRel) == ENDED {
                     owner.remove_proxy(&self.0, entry.number());
                 }
             }
