@@ -13,6 +13,8 @@ mod base {
 }
 
 mod models;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod stacks;
 mod sync;
 
 // The shipped files look for each other at the root of the crate.
