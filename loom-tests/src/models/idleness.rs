@@ -73,3 +73,49 @@ fn a_late_check_against_a_job_and_a_wasted_slot() {
         activity.wait_until_idle_at(1, Deadline::after(Duration::ZERO))
     });
 }
+
+/// The checker neither did the work nor fences, so only the mark that it leaves orders the job before the
+/// joiner. Returns whether the joiner found that mark.
+#[test]
+fn a_third_thread_passes_idleness_on() {
+    check(2, [false, true], || {
+        let shared = Rc::new((Activity::default(), Cell::new(false)));
+        let spawn = |script: fn(&Activity, &Cell<bool>)| {
+            let shared = Rc::clone(&shared);
+            thread::spawn(move || script(&shared.0, &shared.1))
+        };
+        let worker = spawn(|activity, has_run| {
+            activity.begin_work();
+            has_run.set(true);
+            _ = activity.end_work(1);
+        });
+        let checker = spawn(|activity, _| {
+            activity.check(|| Tail {
+                claimed: 1,
+                pushed: 1,
+            });
+        });
+        let (activity, has_run) = &*shared;
+        super::in_either_order();
+        let is_idle = activity.wait_until_idle_at(1, Deadline::after(Duration::ZERO));
+        assert!(!is_idle || has_run.get(), "joined too early");
+        worker.join().unwrap();
+        checker.join().unwrap();
+        is_idle
+    });
+}
+
+/// A pool that was idle while it was open may have a job by now. Returns whether it has finished.
+#[test]
+fn a_late_check_against_a_submit_and_close() {
+    check(2, [false], || {
+        let engine = Rc::new(Engine::new(Backend::Mutex));
+        let same_engine = Rc::clone(&engine);
+        let joiner = thread::spawn(move || same_engine.lanes.join(Deadline::after(Duration::ZERO)));
+        super::in_either_order();
+        engine.push(Priority::Normal);
+        engine.lanes.close();
+        joiner.join().unwrap();
+        engine.lanes.lifecycle.is_finished()
+    });
+}

@@ -2,6 +2,7 @@ mod chunks;
 mod engine;
 mod halves;
 mod idleness;
+mod overdraft;
 mod parking;
 mod pool;
 mod queue;

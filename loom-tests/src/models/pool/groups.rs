@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use super::probes::{Gate, Progress};
-use super::{builder, clean_up, in_either_order, start_asleep};
+use super::probes::{Fate, Gate, Progress, Witness};
+use super::{audit, builder, clean_up, in_either_order, on_a_worker, start_asleep};
 use crate::base::config::Backend;
 use crate::base::sync::thread::{self, ThreadId};
 use crate::models::check;
@@ -29,6 +29,40 @@ fn jobs_end_against_join_next() {
         already
     });
 }
+
+/// The other worker comes for the job. Returns whether the waiter ran it.
+fn a_worker_waits_for_a_set(backend: Backend) -> bool {
+    let pool = start_asleep(builder(backend, 2));
+    let mut set = pool.job_set();
+    let waiter = on_a_worker(&pool, move || {
+        set.submit(|| thread::current().id());
+        in_either_order();
+        set.join_next().unwrap().unwrap() == thread::current().id()
+    });
+    let has_helped = waiter.wait();
+    loom::stop_exploring();
+    audit(pool, 0);
+    has_helped
+}
+on_both_engines!(a_worker_waits_for_a_set, lock_free: 1, mutex: 2, [false, true]);
+
+/// The only worker runs the job, drops it, or hears that the discard has.
+fn a_worker_waits_for_a_set_against_discard(backend: Backend) -> Fate {
+    let (pool, witness) = (start_asleep(builder(backend, 1)), Witness::default());
+    let (mut set, job) = (pool.job_set(), witness.job());
+    let waiter = on_a_worker(&pool, move || {
+        set.submit(job);
+        set.join_next().unwrap().is_err()
+    });
+    in_either_order();
+    pool.shutdown_now();
+    let is_dropped = waiter.wait();
+    loom::stop_exploring();
+    assert_eq!(witness.fate() == Fate::Dropped, is_dropped);
+    audit(pool, is_dropped.into());
+    witness.fate()
+}
+on_both_engines!(a_worker_waits_for_a_set_against_discard, lock_free: 1, mutex: 2, [Fate::Ran, Fate::Dropped]);
 
 /// Records which thread drops it, and opens the gate.
 struct NoteDrop<'a>(&'a OnceLock<ThreadId>, &'a Gate);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize as HiddenUsize;
 
-use super::{builder, clean_up, start, start_asleep};
+use super::{builder, clean_up, in_either_order, start, start_asleep};
 use crate::api::pool::ThreadPool;
 use crate::base::config::Backend;
 use crate::base::priority::Priority;
@@ -63,6 +63,7 @@ fn join_against_a_change_of_priority(backend: Backend) -> usize {
     let low = pool.with_priority(Priority::Low);
     low.execute(move || high.execute(child));
     drop(low);
+    in_either_order();
     let already = effects.join(&pool, 1);
     clean_up(pool);
     already

@@ -41,7 +41,7 @@ use crate::api::pool::ThreadPool;
 use crate::base::config::Backend;
 use crate::base::deadline::Deadline;
 use crate::base::sync::thread;
-use probes::Gate;
+use probes::{Answer, Gate};
 
 fn builder(backend: Backend, workers: usize) -> Builder {
     Builder::new().backend(backend).num_threads(workers)
@@ -77,6 +77,43 @@ fn start_held(builder: Builder) -> (ThreadPool, Gate) {
     assert_eq!(pool.active_count(), 1);
     loom::explore();
     (pool, gate)
+}
+
+/// Calls `f` and lets the other threads go as far as they can, in one schedule only.
+fn settle<R>(f: impl FnOnce() -> R) -> R {
+    loom::stop_exploring();
+    let output = f();
+    thread::yield_now();
+    loom::explore();
+    output
+}
+
+/// Has a worker take `job` in one schedule only, and sets it going.
+fn on_a_worker<T: Copy + Send + Sync + 'static>(
+    pool: &ThreadPool,
+    job: impl FnOnce() -> T + Send + 'static,
+) -> Answer<T> {
+    let go = Gate::new();
+    let wait = go.job();
+    let answer = settle(|| {
+        Answer::of(pool, || {
+            wait();
+            job()
+        })
+    });
+    go.open();
+    answer
+}
+
+/// Checks that no job is left, and that this many were dropped. Then it shuts down.
+fn audit(pool: ThreadPool, cancelled: usize) {
+    pool.join();
+    let stats = pool.stats();
+    assert_eq!(
+        (stats.scheduled, stats.queued, stats.cancelled),
+        (0, 0, cancelled)
+    );
+    shut_down(pool);
 }
 
 /// Calls `f` as if inside a fork. Its own forks then share one level, and its scopes are nested.

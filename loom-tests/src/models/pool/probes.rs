@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicUsize as HiddenUsize;
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 
+use crate::api::pool::ThreadPool;
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::sync::thread::{self, Thread};
@@ -61,6 +62,26 @@ impl Progress {
             thread::park();
         }
         already
+    }
+}
+
+/// What a job returns, without a handle, whose own races would multiply the schedules.
+pub struct Answer<T>(Arc<OnceLock<T>>, Progress);
+
+impl<T: Copy + Send + Sync + 'static> Answer<T> {
+    pub fn of(pool: &ThreadPool, job: impl FnOnce() -> T + Send + 'static) -> Self {
+        let (answer, progress) = (Arc::new(OnceLock::new()), Progress::new());
+        let (slot, note_run) = (Arc::clone(&answer), progress.job());
+        pool.execute(move || {
+            slot.get_or_init(job);
+            note_run();
+        });
+        Self(answer, progress)
+    }
+
+    pub fn wait(self) -> T {
+        self.1.wait_for(1);
+        *self.0.get().unwrap()
     }
 }
 

@@ -127,17 +127,19 @@ fn a_merge_against_the_last_job() {
     check(4, [false, true], || {
         let pool = start_asleep(builder(Backend::Mutex, 1));
         let (borrowed, started) = (Borrowed::new(), Gate::new());
-        let was_finished = as_guest(&pool, || {
-            pool.scope(|scope| {
+        // An owner that stopped being busy with its scope would pass a fence before the last touch.
+        let was_finished = pool.pool().as_working(|| {
+            let was_finished = pool.scope(|scope| {
                 let job = scope.spawn(|| {
                     started.open();
                     borrowed.touch();
                 });
                 started.wait();
                 job.is_finished()
-            })
+            });
+            assert_eq!(borrowed.touch(), 1, "the scope ended too early");
+            was_finished
         });
-        assert_eq!(borrowed.touch(), 1, "the scope ended too early");
         clean_up(pool);
         was_finished
     });
@@ -195,29 +197,50 @@ fn a_nested_spawn_against_another() {
 /// The discard may also come before the scope has opened its level.
 #[test]
 fn a_nested_spawn_against_a_discard() {
-    check(4, 0..=1, || spawn_against_a_discard(false));
+    check(4, 0..=1, || spawn_against_a_discard(Invitation::None));
 }
 
 /// The level has an invitation already, so the queue's lock does not order the spawn and the discard.
 #[test]
 fn a_spawn_that_invites_nobody_against_a_discard() {
-    check(3, 0..=1, || spawn_against_a_discard(true));
+    check(3, 0..=1, || {
+        spawn_against_a_discard(Invitation::FromThisScope)
+    });
+}
+
+/// The same, while the level opens. The discard must not go by what it saw of the closed level.
+#[test]
+fn a_reopened_level_against_a_discard() {
+    check(2, 0..=1, || {
+        spawn_against_a_discard(Invitation::FromAnEarlierScope)
+    });
+}
+
+/// What the level has in the lane when the race begins.
+#[derive(Clone, Copy, PartialEq)]
+enum Invitation {
+    None,
+    FromThisScope,
+    FromAnEarlierScope,
 }
 
 /// The owner stays in the scope's body, so only the discard or the spawn itself can drop the job.
 /// Returns how many jobs the discard reported.
-fn spawn_against_a_discard(is_invited: bool) -> usize {
+fn spawn_against_a_discard(invitation: Invitation) -> usize {
     let (pool, witness) = (start_asleep(builder(Backend::Mutex, 1)), Witness::default());
     let [started, spawned, checked] = [(); 3].map(|()| Gate::new());
     pool.execute({
         let (pool, job) = (pool.clone(), witness.job());
         let (started, spawned, checked) = (started.clone(), spawned.clone(), checked.clone());
         move || {
-            if !is_invited {
+            if invitation == Invitation::FromAnEarlierScope {
+                pool.scope(|scope| assert!(scope.spawn(|| ()).cancel()));
+            }
+            if invitation != Invitation::FromThisScope {
                 started.open();
             }
             pool.scope_allowing_loss(|scope| {
-                if is_invited {
+                if invitation == Invitation::FromThisScope {
                     assert!(scope.spawn(|| ()).cancel());
                     started.open();
                 }

@@ -206,12 +206,14 @@ impl Client {
     }
 
     fn warm_up(&mut self, start: Start) {
+        if start == Start::Cold {
+            // This joins the collector. A look at the head would also move that on, before the race.
+            self.queue.tail();
+            return;
+        }
         // To a producer, the head segment is either the tail or a stale lease.
         self.queue.is_empty(&mut self.tail);
         self.queue.is_empty(&mut self.head);
-        if start == Start::Cold {
-            self.release();
-        }
     }
 
     /// Drains the queue, and checks that each item came out once and in the order it went in.

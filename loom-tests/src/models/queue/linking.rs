@@ -67,3 +67,31 @@ fn tickets_past_the_end_against_a_link() {
         popped
     });
 }
+
+/// A flush links a segment with no item. So no claim's fence stands in for the orderings of the link.
+#[test]
+fn an_empty_link_against_a_look_at_the_tail() {
+    check(3, [()], || {
+        let main = Client::after(SEGMENT_LEN, 0);
+        let look = |c: &mut Client| assert_eq!(c.queue.tail().claimed, SEGMENT_LEN as u64);
+        let racers = main.race(Start::Cold, [|c| c.queue.flush(), look]);
+        main.audit(racers);
+    });
+}
+
+/// The same for the head. Returns whether the first segment stayed.
+#[test]
+fn the_head_passes_an_empty_link_on() {
+    check(2, [false, true], || {
+        let main = Client::after(SEGMENT_LEN, SEGMENT_LEN);
+        let observe = |c: &mut Client| {
+            assert_eq!(c.queue.count_waiting(1), 0);
+            // This look at the index makes loom try the one above just after the head has moved.
+            c.has_segment_of(0);
+        };
+        let racers = main.race(Start::Cold, [|c| c.queue.flush(), |c| c.pop(1), observe]);
+        let has_stayed = main.has_segment_of(0);
+        main.audit(racers);
+        has_stayed
+    });
+}

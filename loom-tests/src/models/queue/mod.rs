@@ -3,6 +3,7 @@
 
 mod client;
 mod closing;
+mod counting;
 mod item;
 mod linking;
 mod recycling;

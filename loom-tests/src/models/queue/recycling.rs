@@ -125,3 +125,18 @@ fn two_threads_share_an_epoch_participant() {
         loom::stop_exploring();
     });
 }
+
+/// Such a segment skips the epoch, whose fences would stand in for the orderings of the free list.
+#[test]
+fn a_segment_that_lost_the_link_is_reused() {
+    check(3, 0..=1, || {
+        let main = Client::after(SEGMENT_LEN, 0);
+        let racers = main.race(
+            Start::Leased,
+            [|c| c.queue.flush(), |c| c.push(SEGMENT_LEN + 1)],
+        );
+        let surplus = main.surplus_segments();
+        main.audit(racers);
+        surplus
+    });
+}

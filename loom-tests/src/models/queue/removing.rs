@@ -147,3 +147,17 @@ fn a_new_index_against_a_link() {
         main.audit(racers);
     });
 }
+
+/// The head leaves the first segment only now, as the second is being unlinked through that.
+#[test]
+fn an_unlink_through_the_segment_that_the_head_leaves() {
+    check(2, [()], || {
+        let mut main = with_removable(2 * SEGMENT_LEN + 1, &[1]);
+        main.pop(SEGMENT_LEN);
+        let look = |c: &mut Client| assert!(!c.queue.is_empty(&mut Default::default()));
+        let racers = main.race(Start::Cold, [clear::<1>, look]);
+        assert!(!main.has_segment_of(SEGMENT_LEN), "an empty segment stayed");
+        assert_eq!(main.queue.count_waiting(9), 1);
+        main.audit(racers);
+    });
+}
