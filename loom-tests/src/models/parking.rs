@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::check;
 use super::engine::{Engine, new_parking};
+use super::pool::probes;
 use crate::base::config::Backend;
 use crate::base::deadline::Deadline;
 use crate::base::priority::Priority;
@@ -279,23 +280,49 @@ fn two_pushes_against_two_consumers_with_tickets() {
             if priorities.contains(&Priority::High) {
                 engine.enable_priorities();
             }
-            let sleeper = spawn_consumer(&engine, 0);
-            thread::yield_now();
-            let mut consumer = engine.consumer(1);
-            loom::explore();
-            let submitter = thread::spawn({
-                let engine = Arc::clone(&engine);
+            // The two threads join and leave the epoch collector outside the race. That would take up most of
+            // the schedules, and a consumer that leaves passes a wake-up on.
+            let [go, has_job, sleeper_may_end, submitter_may_end] =
+                [(); 4].map(|()| probes::Gate::new());
+            let sleeper = thread::spawn({
+                let (engine, has_job, may_end) = (
+                    Arc::clone(&engine),
+                    has_job.clone(),
+                    sleeper_may_end.clone(),
+                );
                 move || {
-                    priorities
-                        .into_iter()
-                        .for_each(|priority| engine.push(priority))
+                    let mut consumer = engine.consumer(0);
+                    take_one(&mut consumer);
+                    has_job.open();
+                    may_end.wait();
                 }
             });
+            thread::yield_now();
+            let submitter = thread::spawn({
+                let (engine, go, may_end) =
+                    (Arc::clone(&engine), go.clone(), submitter_may_end.clone());
+                move || {
+                    engine.lanes.tail();
+                    go.wait();
+                    for priority in priorities {
+                        engine.push(priority);
+                    }
+                    may_end.wait();
+                }
+            });
+            thread::yield_now();
+            let mut consumer = engine.consumer(1);
+            engine.lanes.tail();
+            go.open();
+            loom::explore();
             let has_waited = take_one(&mut consumer);
-            // This worker is now as if in a job that never ends.
-            sleeper.join().unwrap();
+            // Each worker is as if in a job that never ends, once it has one.
+            has_job.wait();
             loom::stop_exploring();
-            submitter.join().unwrap();
+            for (thread, may_end) in [(sleeper, sleeper_may_end), (submitter, submitter_may_end)] {
+                may_end.open();
+                thread.join().unwrap();
+            }
             has_waited
         });
     }

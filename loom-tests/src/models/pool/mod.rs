@@ -26,7 +26,7 @@ mod groups;
 mod handles;
 mod joining;
 mod keys;
-mod probes;
+pub mod probes;
 mod room;
 mod scopes;
 mod shutdown;
