@@ -62,7 +62,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/sched/end.rs",
         find: "self.lanes.lifecycle.count_discard(take)",
         replace: "{ let taken = take(); self.lanes.lifecycle.count_discard(|| taken) }",
-        model: "a_keys_next_turn_against_discard::mutex",
+        model: "a_worker_waits_for_a_key_against_discard::mutex",
     },
     Fault {
         name: "a cancel that lost the job claims to have won",

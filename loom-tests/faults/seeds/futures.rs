@@ -2,13 +2,6 @@ use crate::fault::Fault;
 
 pub const FAULTS: &[Fault] = &[
     Fault {
-        name: "a wake at the end of a poll is not queued",
-        file: "src/task/state.rs",
-        find: "schedule_if_runnable(state, state | SUSPENDED | STARTED)",
-        replace: "state | SUSPENDED | STARTED",
-        model: "a_wake_against_a_poll_that_is_ending",
-    },
-    Fault {
         name: "a poll that is ending misses a stop",
         file: "src/task/state.rs",
         find: "state & STOPPED == 0 &&",
@@ -20,7 +13,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/task/state.rs",
         find: "state & !SUSPENDED | STOPPED",
         replace: "state | STOPPED",
-        model: "a_wake_against_discard",
+        model: "a_wake_against_cancel",
     },
     Fault {
         name: "a stop leaves no mark for the poll that is running",
@@ -65,6 +58,13 @@ pub const FAULTS: &[Fault] = &[
         model: "a_first_poll_against_close",
     },
     Fault {
+        name: "a wake at the end of a poll is not queued",
+        file: "src/task/future.rs",
+        find: "return unsafe { Self::follow(claim.into_raw(), change) };",
+        replace: "let _ = claim.into_raw(); return;",
+        model: "a_wake_against_a_poll_that_is_ending",
+    },
+    Fault {
         name: "a wake queues no proxy",
         file: "src/task/future.rs",
         find: "if before & HAS_PROXY != 0 {",
@@ -74,8 +74,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a proxy that is pushed after the end stays",
         file: "src/task/future.rs",
-        find: "fetch_max(entry.number(), Relaxed) == ENDED",
-        replace: "fetch_max(entry.number(), Relaxed) == ENDED && false",
+        find: "fetch_max(entry.number(), AcqRel) == ENDED",
+        replace: "fetch_max(entry.number(), AcqRel) == ENDED && false",
         model: "a_proxy_against_the_end_of_its_future::mutex",
     },
     Fault {
@@ -88,8 +88,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a future's end marked by a load and a store",
         file: "src/task/future.rs",
-        find: "match self.proxy.swap(ENDED, Relaxed) {",
-        replace: "let number = self.proxy.load(Relaxed); self.proxy.swap(ENDED, Relaxed); match number {",
+        find: "match self.proxy.swap(ENDED, AcqRel) {",
+        replace: "let number = self.proxy.fetch_add(0, AcqRel); self.proxy.swap(ENDED, AcqRel); match number {",
         model: "a_proxy_against_the_end_of_its_future::mutex",
     },
     Fault {
@@ -147,12 +147,5 @@ pub const FAULTS: &[Fault] = &[
         find: "if has_popped_proxy { HAS_PROXY } else { 0 }",
         replace: "0",
         model: "a_future_that_wakes_itself",
-    },
-    Fault {
-        name: "a task freed under its waker",
-        file: "src/task/state.rs",
-        find: "self.load() < 2 * REF ||",
-        replace: "self.load() % WAKER < 2 * REF ||",
-        model: "the_last_waker_is_dropped_against_the_handle",
     },
 ];
