@@ -187,6 +187,7 @@ fn a_later_poll_against_discard() {
         spawned.remote.wake();
         in_either_order();
         let discarded = spawned.pool.shutdown_now();
+        settle(|| thread::wait_until_at_most(0));
         assert_eq!(spawned.finish(), Fate::Dropped);
         discarded
     });
