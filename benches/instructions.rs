@@ -19,7 +19,7 @@ const CALLS: usize = 100_000;
 /// Makes this many calls.
 type Load = fn(usize);
 
-const LOADS: [(&str, Load); 9] = [
+const LOADS: [(&str, Load); 10] = [
     ("execute", |calls| execute(&one_worker().build(), calls)),
     ("submit", submit),
     ("bounded", |calls| {
@@ -38,7 +38,17 @@ const LOADS: [(&str, Load); 9] = [
     ("elastic from 0", |calls| {
         execute(&one_worker().min_threads(0).build(), calls);
     }),
-    ("fork", fork),
+    ("first fork", |calls| in_job(move |pool| fork(pool, calls))),
+    ("nested fork", |calls| {
+        // The halves of the outer forks are the ones on offer, so those of the inner ones stay private.
+        fn nested(pool: &ThreadPool, depth: usize, calls: usize) {
+            match depth {
+                0 => fork(pool, calls),
+                _ => pool.fork(|| nested(pool, depth - 1, calls), || ()).0,
+            }
+        }
+        in_job(move |pool| nested(pool, 4, calls));
+    }),
     ("future", spawn_future),
     ("poll", poll),
 ];
@@ -76,11 +86,14 @@ fn submit(calls: usize) {
     }
 }
 
-fn fork(calls: usize) {
+fn in_job(job: impl FnOnce(&ThreadPool) + Send + 'static) {
     let pool = one_worker().build();
-    let inner = pool.clone();
-    let forks = move || (0..calls).for_each(|n| _ = inner.fork(|| black_box(n), || black_box(n)));
-    behind_gate(&pool, || pool.execute(forks));
+    let own = pool.clone();
+    behind_gate(&pool, || pool.execute(move || job(&own)));
+}
+
+fn fork(pool: &ThreadPool, calls: usize) {
+    (0..calls).for_each(|n| _ = pool.fork(|| black_box(n), || black_box(n)));
 }
 
 /// Futures that are ready at their first poll.

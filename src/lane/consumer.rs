@@ -9,6 +9,7 @@ use super::parking::Parker;
 use super::single::{Cursors, Fifo, Lane};
 use super::spinner::Spinner;
 use crate::base::deadline::Deadline;
+use crate::base::priority::Priority;
 use crate::queue::Ticket;
 use crate::store::free_list::Trimmer;
 use crate::store::job::Job;
@@ -60,29 +61,34 @@ impl<'a> Consumer<'a> {
         while_spinning: impl FnMut(bool),
     ) -> Popped<'a> {
         let lanes = self.lanes;
-        let (mut lane, fairness) = (&lanes.normal, self.fairness);
+        let (mut lane, mut priority) = (&lanes.normal, Priority::Normal);
         if let Some([low, high]) = lanes.others.get() {
             let [at_low, at_normal, at_high] = &mut self.heads;
-            let waiting = [
-                low.has_entry(at_low),
-                lane.has_entry(at_normal),
-                high.has_entry(at_high),
-            ];
-            match self.fairness.choose(waiting) {
-                Some(priority) => self.last_lane = [low, lane, high][priority.index()],
-                None if lane.lock_free().is_none() => return Popped::Empty,
-                // The searcher watches every lane, so it holds no ticket. Each other worker waits where it
-                // last had a job, which spreads them over the lanes as the jobs are spread.
-                None if self.parker.try_search() => return self.search(while_spinning),
-                None => {}
+            // The usual case needs no choice, so that a pool which seldom uses priorities pays little.
+            if at_high.sees_no_item() && at_low.sees_no_item() && at_normal.sees_item() {
+                (self.fairness, self.last_lane) = (Fairness::default(), lane);
+            } else {
+                let waiting = [
+                    low.has_entry(at_low),
+                    lane.has_entry(at_normal),
+                    high.has_entry(at_high),
+                ];
+                match self.fairness.choose(waiting) {
+                    Some(priority) => self.last_lane = [low, lane, high][priority.index()],
+                    None if lane.lock_free().is_none() => return Popped::Empty,
+                    // The searcher watches every lane, so it holds no ticket. Each other worker waits
+                    // where it last had a job, which spreads them over the lanes as the jobs are spread.
+                    None if self.parker.try_search() => return self.search(while_spinning),
+                    None => {}
+                }
+                (lane, priority) = (self.last_lane, self.last_lane.priority);
             }
-            lane = self.last_lane;
         }
         let queue = match &lane.fifo {
             Fifo::LockFree(queue) => queue,
             Fifo::Mutex(queue) => return pop_locked(lane, queue, job),
         };
-        let Some(ticket) = queue.draw_ticket(&mut self.heads[lane.priority.index()]) else {
+        let Some(ticket) = queue.draw_ticket(&mut self.heads[priority.index()]) else {
             return self.search(while_spinning);
         };
         if let Err(ticket) = ticket.try_redeem(job) {
@@ -90,8 +96,7 @@ impl<'a> Consumer<'a> {
             let has_more =
                 ticket.is_ready() || wait_at(&ticket, lanes, parker, spinner, while_spinning);
             if !ticket.redeem(job) {
-                // A slot whose job has been removed overtakes nothing, and uses up no turn.
-                self.fairness = fairness;
+                self.fairness.undo();
                 return if has_more {
                     Popped::Retry
                 } else {

@@ -59,7 +59,7 @@ pub(super) struct Spinner {
     /// Of the spins that pause. One that yields keeps nobody waiting, and is judged by its length.
     history: SpinHistory,
     /// The jobs that this worker has taken since it last ran out.
-    streak: u32,
+    streak: u64,
     /// When it last stopped spinning or sleeping.
     resumed_at: Instant,
     /// When it last ran out after no job, or only tiny ones.
@@ -86,7 +86,7 @@ impl Spinner {
 
     #[inline]
     pub(super) fn note_job(&mut self) {
-        self.streak = self.streak.saturating_add(1);
+        self.streak += 1;
     }
 
     /// For a worker that has slept. Returns whether more workers are likely to help. If it has lately found
@@ -111,7 +111,7 @@ impl Spinner {
         }
         let (now, streak) = (Instant::now(), mem::take(&mut self.streak));
         let worked = now - mem::replace(&mut self.resumed_at, now);
-        let gaps = STREAM_GAP * streak.saturating_sub(1);
+        let gaps = STREAM_GAP * streak.saturating_sub(1).try_into().unwrap_or(u32::MAX);
         let is_stream = worked < gaps;
         self.superfluous_at = (is_stream || streak == 0).then_some(now);
         let lead = if is_stream {

@@ -36,6 +36,20 @@ impl<T> Cursor<T> {
         self.0.iter().any(|tail| tail.ticketed() > entry.index())
     }
 
+    /// For a cursor at the head: whether the queue is empty, if that is plain without moving the cursor on.
+    #[inline(always)]
+    pub(crate) fn sees_no_item(&self) -> bool {
+        self.0.as_ref().is_some_and(|head| head.is_caught_up())
+    }
+
+    /// The same for whether the next ticket would not have to wait.
+    #[inline(always)]
+    pub(crate) fn sees_item(&self) -> bool {
+        let is_ready =
+            |head: &Segment<T>, index| index < SEGMENT_LEN && !head.slot(index).is_empty();
+        (self.0.as_ref()).is_some_and(|head| is_ready(head, head.ticketed()))
+    }
+
     #[inline]
     fn segment(&self, queue: u64) -> Option<&Segment<T>> {
         self.0.as_deref().filter(|lease| lease.label.queue == queue)

@@ -179,6 +179,14 @@ impl<T> Segment<T> {
         within_segment(self.tickets.load(Relaxed))
     }
 
+    /// Whether every claimed slot has a ticket, and some slot has none.
+    #[inline(always)]
+    pub(super) fn is_caught_up(&self) -> bool {
+        // Relaxed: as in `ticketed` and `claimed`.
+        let tickets = self.tickets.load(Relaxed);
+        tickets < SEGMENT_LEN as u64 && self.claims.load(Relaxed) <= tickets
+    }
+
     #[inline]
     pub(super) fn is_last(&self) -> bool {
         // Relaxed: the caller does not follow the link.
