@@ -37,7 +37,18 @@ LOADS: dict[str, tuple[str, ...]] = {
 }
 
 # The most that a load may take on CHECKED_CORES with the default settings.
-LIMITS: dict[str, int] = {}
+LIMITS: dict[str, int] = {
+    "tiny": 1300,
+    "stream": 1300,
+    "producers": 2500,
+    "bounded": 2500,
+    "fan-out": 350,
+    "tree": 3000,
+    "priorities": 3000,
+    "elastic": 3500,
+    "round-trips": 2200,
+    "handles": 3500,
+}
 CHECKED_CORES = 64
 
 # Textbook queues, which src/rings.rs runs with this many messages.
