@@ -55,7 +55,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/sched/end.rs",
         find: "Fate::Help if self.is_discarding() => self.discard_taken(take),",
         replace: "",
-        model: "a_keys_next_turn_against_discard::mutex",
+        model: "discard_against_a_key_that_it_frees",
     },
     Fault {
         name: "a discarded job is tallied after it has been taken",

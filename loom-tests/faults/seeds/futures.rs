@@ -93,6 +93,20 @@ pub const FAULTS: &[Fault] = &[
         model: "a_proxy_against_the_end_of_its_future::mutex",
     },
     Fault {
+        name: "a proxy's entry published without Release",
+        file: "src/task/future.rs",
+        find: "entry.number(), AcqRel)",
+        replace: "entry.number(), crate::base::sync::atomic::Ordering::Acquire)",
+        model: "a_proxy_against_the_end_of_its_future::lock_free",
+    },
+    Fault {
+        name: "a proxy's entry read without Acquire",
+        file: "src/task/future.rs",
+        find: "swap(ENDED, AcqRel)",
+        replace: "swap(ENDED, crate::base::sync::atomic::Ordering::Release)",
+        model: "a_proxy_against_the_end_of_its_future::lock_free",
+    },
+    Fault {
         name: "a wake does not tell the worker that waits",
         file: "src/task/future.rs",
         find: "if before & HELPED != 0 {",
@@ -118,7 +132,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/task/state.rs",
         find: "Some(schedule_if_runnable(state, after))",
         replace: "Some(schedule_if_runnable(state, after)).filter(|&after| after != state)",
-        model: "two_wakes_against_a_poll",
+        model: "a_wake_that_finds_the_future_woken",
     },
     Fault {
         name: "a future stays pending when its last waker is dropped",

@@ -41,7 +41,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/api/keyed/space.rs",
         find: "&& !table.lines[&id].is_running",
         replace: "",
-        model: "a_keys_next_turn_against_cancel::mutex",
+        model: "a_cancel_leaves_a_key_busy",
     },
     Fault {
         name: "a cancelled keyed job keeps its room",

@@ -48,7 +48,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/lane/lanes.rs",
         find: "&& is_draining &&",
         replace: "&& self.lifecycle.has_begun_drain() &&",
-        model: "a_late_check_against_a_submit_and_close",
+        model: "a_joiner_against_a_submit_and_close",
     },
     Fault {
         name: "a discard begins without a fence",

@@ -433,3 +433,25 @@ fn a_worker_waits_for_a_future_against_discard() {
         with_a_waiter(Backend::Mutex, |pool, _| assert_eq!(pool.shutdown_now(), 1))
     });
 }
+
+/// The second wake may change nothing in the task's state, and must still show its event to the next poll.
+#[test]
+fn a_wake_that_finds_the_future_woken() {
+    check(2, [Fate::Ran], || {
+        let pool = start_asleep(builder(Backend::Mutex, 1));
+        let event = Arc::new(AtomicBool::new(false));
+        let awaited = Arc::clone(&event);
+        let (remote, handle) = settle(|| Remote::spawn(&pool, move |_| awaited.load(Relaxed)));
+        remote.wake();
+        event.store(true, Relaxed);
+        remote.wake();
+        // A wait for the handle would write to the state, and so stand in for the wake.
+        thread::yield_now();
+        let spawned = Spawned {
+            pool,
+            handle,
+            remote,
+        };
+        spawned.finish()
+    });
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::probes::{Answer, Borrowed, Fate, Gate, Progress, Witness};
+use super::probes::{Answer, Borrowed, Fate, Gate, OpenOnDrop, Progress, Witness};
 use super::{
     audit, builder, clean_up, in_either_order, on_a_worker, settle, start_asleep, start_held,
 };
@@ -234,3 +234,43 @@ fn a_worker_waits_for_a_key_against_its_proxy(backend: Backend) -> bool {
     has_helped
 }
 on_both_engines!(a_worker_waits_for_a_key_against_its_proxy, lock_free: 1, mutex: 2, [false, true]);
+
+/// The cancel empties the line, which must stay while its first job runs. Otherwise the next job would get
+/// a new line, and the other worker.
+#[test]
+fn a_cancel_leaves_a_key_busy() {
+    check(1, [1], || {
+        let pool = start_asleep(builder(Backend::Mutex, 2));
+        let (key, handle) = BusyKey::new(&pool);
+        assert!(settle(|| handle.cancel()));
+        let first = key.first.clone();
+        let next = key.keyed.submit((), move || first.count());
+        in_either_order();
+        key.gate.open();
+        let ended_before = next.join().unwrap();
+        loom::stop_exploring();
+        drop(key.keyed);
+        audit(pool, 1);
+        ended_before
+    });
+}
+
+/// The second job's destructor ends the first, whose worker must not go on to the third.
+#[test]
+fn discard_against_a_key_that_it_frees() {
+    check(2, [2], || {
+        let (pool, witness) = (start_asleep(builder(Backend::Mutex, 1)), Witness::default());
+        let (keyed, gate) = (pool.keyed(), Gate::new());
+        let (wait, opener) = (gate.clone(), OpenOnDrop(gate));
+        settle(|| keyed.execute((), move || wait.wait_in_order()));
+        keyed.execute((), move || drop(opener));
+        keyed.execute((), witness.job());
+        let discarded = pool.shutdown_now();
+        loom::stop_exploring();
+        thread::wait_until_at_most(0);
+        assert_eq!(witness.fate(), Fate::Dropped);
+        drop(keyed);
+        audit(pool, 2);
+        discarded
+    });
+}

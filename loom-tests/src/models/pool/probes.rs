@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 
 use crate::api::pool::ThreadPool;
-use crate::base::sync::atomic::AtomicU32;
-use crate::base::sync::atomic::Ordering::Relaxed;
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::base::sync::atomic::{AtomicU32, fence};
 use crate::base::sync::thread::{self, Thread};
 use crate::base::sync::{UnsafeCell, futex};
 
@@ -107,6 +107,14 @@ impl Gate {
         futex::wait(&self.0, Self::SHUT);
     }
 
+    /// As `wait`, and sees all that came before an [`OpenOnDrop`] was dropped.
+    pub fn wait_in_order(&self) {
+        self.wait();
+        // The second look reads what `open` stored.
+        self.wait();
+        fence(Acquire);
+    }
+
     pub fn job(&self) -> impl FnOnce() + Send + use<> {
         let this = self.clone();
         move || this.wait()
@@ -114,6 +122,16 @@ impl Gate {
 
     pub fn waker(&self) -> Waker {
         Arc::new(self.clone()).into()
+    }
+}
+
+pub struct OpenOnDrop(pub Gate);
+
+impl Drop for OpenOnDrop {
+    fn drop(&mut self) {
+        // A real destructor is ordered by the lock or the channel that it signals through.
+        fence(Release);
+        self.0.open();
     }
 }
 

@@ -1,12 +1,11 @@
 //! Closing the pool, and dropping its backlog.
 
-use super::probes::{Fate, Gate, Progress, Witness};
+use super::probes::{Fate, Gate, OpenOnDrop, Progress, Witness};
 use super::{builder, clean_up, in_either_order, shut_down, start, start_asleep, start_held};
 use crate::api::pool::ThreadPool;
 use crate::base::config::Backend;
-use crate::base::sync::atomic::Ordering::{Acquire, Release};
-use crate::base::sync::atomic::fence;
 use crate::base::sync::thread::{self, JoinHandle};
+use crate::models::check;
 
 fn last_drop_against_a_worker_going_to_sleep(backend: Backend) -> usize {
     let (pool, progress) = (start(backend, 1), Progress::new());
@@ -106,16 +105,6 @@ on_both_engines!(discard_against_a_worker, lock_free: 2, mutex: 3, [Fate::Ran, F
 
 /// The first job's destructor sets the worker free, while the second is still in the queue.
 fn discard_against_a_worker_that_it_frees(backend: Backend) -> usize {
-    struct OpenOnDrop(Gate);
-
-    impl Drop for OpenOnDrop {
-        fn drop(&mut self) {
-            // A real destructor is ordered by the lock or the channel that it signals through.
-            fence(Release);
-            self.0.open();
-        }
-    }
-
     let (pool, gate, witness) = (
         start_asleep(builder(backend, 1)),
         Gate::new(),
@@ -123,12 +112,7 @@ fn discard_against_a_worker_that_it_frees(backend: Backend) -> usize {
     );
     loom::stop_exploring();
     let (wait, opener) = (gate.clone(), OpenOnDrop(gate));
-    pool.execute(move || {
-        wait.wait();
-        // The second look reads what `open` stored.
-        wait.wait();
-        fence(Acquire);
-    });
+    pool.execute(move || wait.wait_in_order());
     thread::yield_now();
     loom::explore();
     pool.execute(move || drop(opener));
@@ -140,3 +124,19 @@ fn discard_against_a_worker_that_it_frees(backend: Backend) -> usize {
     discarded
 }
 on_both_engines!(discard_against_a_worker_that_it_frees, lock_free: 2, mutex: 3, [2]);
+
+/// The joiner may find the pool idle before the submit, and find it closed afterwards.
+#[test]
+fn a_joiner_against_a_submit_and_close() {
+    check(2, [Fate::Ran], || {
+        let (pool, witness) = (start_asleep(builder(Backend::Mutex, 1)), Witness::default());
+        let same_pool = pool.clone();
+        thread::spawn(move || same_pool.join());
+        in_either_order();
+        pool.execute(witness.job());
+        pool.close();
+        thread::wait_until_at_most(0);
+        clean_up(pool);
+        witness.fate()
+    });
+}
