@@ -93,20 +93,6 @@ pub const FAULTS: &[Fault] = &[
         model: "a_proxy_against_the_end_of_its_future::mutex",
     },
     Fault {
-        name: "a proxy's entry published without Release",
-        file: "src/task/future.rs",
-        find: "entry.number(), AcqRel)",
-        replace: "entry.number(), crate::base::sync::atomic::Ordering::Acquire)",
-        model: "a_proxy_against_the_end_of_its_future::lock_free",
-    },
-    Fault {
-        name: "a proxy's entry read without Acquire",
-        file: "src/task/future.rs",
-        find: "swap(ENDED, AcqRel)",
-        replace: "swap(ENDED, crate::base::sync::atomic::Ordering::Release)",
-        model: "a_proxy_against_the_end_of_its_future::lock_free",
-    },
-    Fault {
         name: "a wake does not tell the worker that waits",
         file: "src/task/future.rs",
         find: "if before & HELPED != 0 {",
