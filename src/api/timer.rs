@@ -34,6 +34,10 @@ impl ThreadPool {
     /// assert!(elapsed.join()? >= delay);
     /// # Ok::<(), millpond::JobError>(())
     /// ```
+    #[allow(
+        clippy::missing_panics_doc,
+        reason = "a task is not polled once it is ready"
+    )]
     pub fn submit_after<F, T>(&self, delay: Duration, job: F) -> JobHandle<T>
     where
         F: FnOnce() -> T + Send + 'static,

@@ -32,7 +32,7 @@ enum Phase {
 
 #[derive(Default)]
 pub(crate) struct Lifecycle {
-    /// SeqCst throughout: see `Lane::flush`.
+    /// `SeqCst` throughout: see `Lane::flush`.
     phase: AtomicU8,
     /// Held for reading around each change to `discarded`, so that none slips past its count.
     counting: CachePadded<RwLock<()>>,

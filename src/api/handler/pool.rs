@@ -66,7 +66,7 @@ impl<M: Send + 'static, R: 'static> Work for Envelope<M, R> {
 pub struct HandlerPool<M, R = ()> {
     pool: ThreadPool,
     /// Invariant: a message is queued with exactly the types that the handlers have.
-    _types: PhantomData<fn(M, R) -> (M, R)>,
+    _types: PhantomData<fn(Handler<M, R>)>,
 }
 
 impl<M: Send + 'static, R: Send + 'static> HandlerPool<M, R> {
