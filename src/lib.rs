@@ -159,12 +159,12 @@ pub mod process;
 
 pub use api::builder::Builder;
 pub use api::cancel::is_cancelled;
-pub use api::fork::Items;
 pub use api::global::global;
 pub use api::graph::{Graph, GraphError, Outcome, StepError};
 pub use api::handle::JobHandle;
 pub use api::handler::HandlerPool;
 pub use api::keyed::Keyed;
+pub use api::loops::{Items, chunks};
 pub use api::map::Map;
 pub use api::pool::ThreadPool;
 pub use api::scope::{Scope, ScopedJobHandle, TryScope};

@@ -226,6 +226,46 @@ fn the_two_oldest_halves_stay_on_offer_though_no_worker_was_idle() {
 }
 
 #[test]
+fn workers_that_become_idle_later_run_every_leaf_beside_the_first() {
+    fn tree(pool: &ThreadPool, size: usize, left: fn(usize) -> usize, leaf: &(dyn Fn() + Sync)) {
+        let half = |size| tree(pool, size, left, leaf);
+        match size {
+            1 => leaf(),
+            _ => _ = pool.fork(|| half(left(size)), || half(size - left(size))),
+        }
+    }
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(16).build();
+        for left in [|size| size / 2, |size| size - 1, |_| 1] {
+            let (busy, all, met) = (occupy(&pool, 16), Barrier::new(16), Counter::new());
+            tree(&pool, 16, left, &|| {
+                _ = (busy.open(), all.wait(), met.bump())
+            });
+            assert_eq!(met.get(), 16);
+        }
+    });
+}
+
+/// Each node's first half ends only once the next three nodes have begun, so every waiter must keep finding
+/// the end of the list. A search that grew with the depth would not end in time.
+#[test]
+fn waiters_follow_a_long_list_whose_every_half_is_stolen() {
+    const NODES: usize = 5000;
+    fn list(pool: &ThreadPool, begun: &[Gate], node: usize) -> usize {
+        begun[node].open();
+        if node == NODES - 1 {
+            return 1;
+        }
+        let wait = || begun[(node + 3).min(NODES - 1)].wait();
+        1 + pool.fork(wait, || list(pool, begun, node + 1)).1
+    }
+    on_both_engines(|builder| {
+        let begun = Vec::from_iter((0..NODES).map(|_| Gate::new()));
+        assert_eq!(list(&builder.num_threads(3).build(), &begun, 0), NODES);
+    });
+}
+
+#[test]
 fn hundreds_of_pending_halves_each_run_once() {
     on_both_engines(|builder| {
         let pool = builder.num_threads(3).build();

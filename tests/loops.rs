@@ -2,17 +2,15 @@
 
 mod common;
 
-use std::collections::HashSet;
 use std::fmt::Debug;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Barrier, Mutex, OnceLock};
 use std::thread;
-use std::time::Duration;
 
 use common::{
     Counter, DropCounter, defer, eventually, occupy, on_both_engines, panic_message, panic_quietly,
 };
-use millpond::{Items, ThreadPool};
+use millpond::{Items, ThreadPool, chunks};
 
 /// Lengths on either side of a chunk, and some that are split many times.
 const LENGTHS: [usize; 11] = [0, 1, 2, 3, 31, 32, 33, 64, 65, 1000, 4097];
@@ -21,7 +19,7 @@ fn on_three_workers(test: fn(&ThreadPool)) {
     on_both_engines(move |builder| test(&builder.num_threads(3).on_panic(drop).build()));
 }
 
-/// Checks that each of the four loops sees just the `expected` items.
+/// Checks that each of the five loops sees just the `expected` items.
 #[track_caller]
 fn check<I>(pool: &ThreadPool, items: I, expected: impl IntoIterator<Item = I::Item>)
 where
@@ -35,6 +33,9 @@ where
         reduced.as_ref(),
         (!expected.is_empty()).then_some(&expected)
     );
+
+    let push = |mut list: Vec<_>, item| (list.push(item), list).1;
+    assert_eq!(pool.fold(items.clone(), Vec::new, push, append), expected);
 
     let (each, tried) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
     pool.for_each(items.clone(), |item| each.lock().unwrap().push(item));
@@ -199,6 +200,142 @@ fn the_owned_items_that_a_pair_leaves_over_are_dropped_once() {
 }
 
 #[test]
+fn a_triple_ends_with_its_shortest_side_and_drops_what_is_over() {
+    on_three_workers(|pool| {
+        for (a, b, c) in [(0, 5, 5), (70, 33, 100), (1000, 1001, 999)] {
+            let (numbers, log) = (Vec::from_iter(0..b), DropLog::new(c));
+            let zipped = (0..a).zip(&numbers).zip(1..=c);
+            check(
+                pool,
+                (0..a, &numbers, 1..=c),
+                zipped.map(|((a, b), c)| (a, b, c)),
+            );
+            let ids = pool.map_collect((0..a, &numbers, log.values()), |(_, _, value)| value.id);
+            assert_eq!(ids, Vec::from_iter(0..a.min(b).min(c)));
+            log.assert_each_dropped_once();
+        }
+    });
+}
+
+#[test]
+fn the_chunks_of_every_kind_of_items_are_those_of_a_slice() {
+    fn all<I: Items>(pool: &ThreadPool, items: I) -> Vec<I::Item> {
+        pool.map_collect(items, |item| item)
+    }
+    on_three_workers(|pool| {
+        for (len, size) in LENGTHS
+            .into_iter()
+            .flat_map(|len| [1, 3, 32, usize::MAX].map(|size| (len, size)))
+        {
+            let numbers = Vec::from_iter(0..len);
+            let expected = Vec::from_iter(numbers.chunks(size));
+            assert_eq!(all(pool, chunks(&numbers, size)), expected);
+            assert_eq!(all(pool, chunks(&mut numbers.clone(), size)), expected);
+            assert_eq!(all(pool, chunks(numbers.clone(), size)), expected);
+            assert_eq!(
+                pool.map_collect(chunks(0..len, size), Vec::from_iter),
+                expected
+            );
+            let from_zero =
+                |chunk: std::ops::RangeInclusive<_>| Vec::from_iter(chunk.map(|n| n - 1));
+            assert_eq!(pool.map_collect(chunks(1..=len, size), from_zero), expected);
+            let pairs = Vec::from_iter(expected.chunks(2));
+            assert_eq!(all(pool, chunks(chunks(&numbers, size), 2)), pairs);
+        }
+        assert_eq!(all(pool, chunks(250..=u8::MAX, 4)), [250..=253, 254..=255]);
+        assert_eq!(
+            all(pool, chunks(i8::MIN..i8::MAX, 200)),
+            [-128..72, 72..127]
+        );
+    });
+}
+
+#[test]
+fn the_chunks_of_a_tuple_have_sides_of_one_length() {
+    on_three_workers(|pool| {
+        let (log, mut pixels) = (DropLog::new(120), [0; 100]);
+        let lengths = pool.map_collect(
+            chunks((0..u64::MAX, &mut pixels, log.values()), 30),
+            |(xs, row, values)| {
+                row.fill(xs.start);
+                [xs.count(), row.len(), values.len()]
+            },
+        );
+        assert_eq!(lengths, [[30; 3], [30; 3], [30; 3], [10; 3]]);
+        assert_eq!(pixels, std::array::from_fn(|x| x as u64 / 30 * 30));
+        log.assert_each_dropped_once();
+    });
+}
+
+#[test]
+fn chunks_of_no_items_are_refused() {
+    let message = panic_message(|| drop(chunks(0..10, 0)));
+    assert_eq!(message, "the length of a chunk must be at least 1");
+}
+
+#[test]
+fn a_loop_goes_on_past_two_billion_items() {
+    on_three_workers(|pool| {
+        let len = (1_u64 << 31) + 100;
+        // An unoptimised build would take minutes, unless the loop is stopped.
+        if cfg!(debug_assertions) {
+            return assert_eq!(pool.try_for_each(0..len, |_| Err(())), Err(()));
+        }
+        assert_eq!(
+            pool.map_reduce(0..len, |n| n, |a, b| a + b),
+            Some(len * (len - 1) / 2)
+        );
+    });
+}
+
+#[test]
+fn a_fold_makes_a_few_accumulators_for_each_thread() {
+    on_three_workers(|pool| {
+        // A round in which the system holds a thread back has more steals, and is repeated.
+        eventually("four threads need few accumulators", || {
+            let made = Counter::new();
+            let count = |mut bins: Vec<u32>, n: usize| (bins[n % 10] += 1, bins).1;
+            let add = |a: Vec<u32>, b: Vec<u32>| a.iter().zip(b).map(|(a, b)| a + b).collect();
+            let bins = pool.fold(0..200_000, || (made.bump(), vec![0; 10]).1, count, add);
+            assert_eq!(bins, [20_000; 10]);
+            made.get() <= 4 * 6
+        });
+    });
+}
+
+#[test]
+fn a_reduction_is_grouped_by_the_number_of_items_alone() {
+    /// The left side has the largest power of two that leaves the right side something.
+    fn tree<T: Clone>(values: &[T], reduce: fn(T, T) -> T) -> T {
+        if let [value] = values {
+            return value.clone();
+        }
+        let (left, right) = values.split_at(values.len().next_power_of_two() / 2);
+        reduce(tree(left, reduce), tree(right, reduce))
+    }
+    on_both_engines(|builder| {
+        let mut random = fastrand::Rng::with_seed(22);
+        let floats = Vec::from_iter((0..200_000).map(|_| random.f32() * 1e3));
+        let (add, bracket) = (|a, b| a + b, |a, b| format!("({a} {b})"));
+        for workers in [1, 2, 7] {
+            let pool = builder.clone().num_threads(workers).build();
+            for _ in 0..5 {
+                let sum = pool.map_reduce(&floats, |&x| x, add).unwrap();
+                assert_eq!(sum.to_bits(), tree(&floats, add).to_bits());
+            }
+            for len in LENGTHS.into_iter().skip(1).chain([random.usize(1..3000)]) {
+                let words = Vec::from_iter((0..len).map(|n| n.to_string()));
+                let slowly = |n: usize| (yield_now_and_then(n, 100), words[n].clone()).1;
+                assert_eq!(
+                    pool.map_reduce(0..len, slowly, bracket),
+                    Some(tree(&words, bracket))
+                );
+            }
+        }
+    });
+}
+
+#[test]
 fn zero_sized_items_and_results_are_each_seen_and_dropped_once() {
     static DROPS: AtomicUsize = AtomicUsize::new(0);
     struct Nothing;
@@ -242,7 +379,7 @@ fn a_loop_that_panics_halfway_drops_each_item_and_result_once() {
         for (bad, kind) in [0, 1, 31, 500, 999]
             .repeat(8)
             .into_iter()
-            .zip((0..4).cycle())
+            .zip((0..6).cycle())
         {
             let (log, made, results) = (DropLog::new(1000), Counter::new(), DropCounter::new());
             let map = |item: Logged| {
@@ -260,7 +397,11 @@ fn a_loop_that_panics_halfway_drops_each_item_and_result_once() {
                     })
                 }
                 2 => drop(pool.map_collect(log.values(), map)),
-                _ => drop(pool.map_reduce(log.values(), map, |left, _| left)),
+                3 => drop(pool.map_reduce(log.values(), map, |left, _| left)),
+                4 => drop(pool.fold(log.values(), || None, |_, item| Some(map(item)), Option::or)),
+                _ => pool.for_each(chunks(log.values(), 7), |chunk| {
+                    chunk.into_iter().for_each(|item| drop(map(item)));
+                }),
             });
             assert_eq!(message, "a deliberate panic");
             log.assert_each_dropped_once();
@@ -394,53 +535,5 @@ fn every_item_can_fork_on_a_second_pool_whose_halves_fork_on_the_first() {
         let back = || first.fork(|| 1, || 1).1;
         let item = |_| second.fork(back, back);
         assert_eq!(first.map_collect(0..20_000, item), vec![(1, 1); 20_000]);
-    });
-}
-
-#[test]
-fn a_row_of_slow_items_among_quick_ones_is_shared_out() {
-    on_both_engines(|builder| {
-        let pool = builder.num_threads(4).build();
-        for start in [0, 31_415, 99_900] {
-            // The sleep is the load. A round in which the system holds a thread back is repeated.
-            eventually("nearly every thread gets a slow item", || {
-                let threads = Mutex::new(HashSet::new());
-                pool.for_each(0..100_000, |n| {
-                    if (start..start + 100).contains(&n) {
-                        threads.lock().unwrap().insert(thread::current().id());
-                        thread::sleep(Duration::from_millis(1));
-                    }
-                });
-                threads.into_inner().unwrap().len() >= 4
-            });
-        }
-    });
-}
-
-#[test]
-fn a_thread_runs_at_most_32_items_before_it_shares_with_a_worker_that_has_run_dry() {
-    const LEN: usize = 10_000;
-    on_both_engines(|builder| {
-        let pool = builder.num_threads(1).build();
-        let (busy, me, mine) = (occupy(&pool, 1), thread::current().id(), Counter::new());
-        let theirs = Mutex::new(Vec::new());
-        pool.for_each(0..LEN, |n| {
-            if thread::current().id() != me {
-                return theirs.lock().unwrap().push(n);
-            }
-            mine.bump();
-            if n >= 1000 {
-                // Lets the worker take all that is on offer.
-                busy.open();
-                thread::scope(|s| s.spawn(|| pool.join()).join().unwrap());
-            }
-        });
-        assert_eq!(mine.get() + theirs.into_inner().unwrap().len(), LEN);
-        // Each time, the caller runs a chunk and then gives half of the rest away.
-        assert!(
-            mine.get() <= 1000 + 32 + LEN.ilog2() as usize * 2,
-            "{}",
-            mine.get()
-        );
     });
 }

@@ -20,6 +20,8 @@ pub(crate) mod global;
 pub(crate) mod graph;
 pub(crate) mod handler;
 pub(crate) mod keyed;
+#[allow(unsafe_code)]
+pub(crate) mod loops;
 pub(crate) mod map;
 #[allow(unsafe_code)]
 pub(crate) mod scope;

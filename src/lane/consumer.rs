@@ -109,6 +109,11 @@ impl<'a> Consumer<'a> {
         Popped::From(lane)
     }
 
+    /// For a worker whose last entry has led it to another thread's work.
+    pub(crate) fn note_steal(&mut self) {
+        self.spinner.note_steal();
+    }
+
     /// Spins without a ticket.
     #[inline(never)]
     fn search(&mut self, mut while_spinning: impl FnMut(bool)) -> Popped<'a> {

@@ -234,10 +234,15 @@ impl Lanes {
         self.normal.span() + self.others().iter().map(Lane::span).sum::<u64>()
     }
 
+    #[inline]
+    pub(crate) fn has_priorities(&self) -> bool {
+        self.others.get().is_some()
+    }
+
     /// Whether an entry may be waiting at a higher priority.
     #[inline]
     pub(crate) fn is_outranked(&self, priority: Priority) -> bool {
-        self.others.get().is_some()
+        self.has_priorities()
             && self
                 .iter()
                 .any(|lane| lane.priority > priority && lane.span() > 0)

@@ -12,7 +12,7 @@ use std::sync::PoisonError;
 
 use crossbeam_utils::CachePadded;
 
-use crate::base::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use crate::base::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::base::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use crate::base::sync::{RwLock, between_seq_cst};
 use crate::thread::lineage::CancelFlag;
@@ -69,8 +69,7 @@ impl Lifecycle {
 
     pub(crate) fn begin_discard(&self) {
         self.advance_to(Phase::Discarding);
-        // Release: pairs with the Acquire in `CancelFlag::is_raised`.
-        self.was_discarded.store(1, Release);
+        self.discard_flag().raise();
     }
 
     /// For a thread that has published a job outside the lanes, by a `SeqCst`

@@ -7,7 +7,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use crate::base::sync::{UNDER_LOOM, thread};
-use crate::wait::spin::{self, SPIN, SpinHistory};
+use crate::wait::spin::{self, LONG_SPIN, SPIN, SpinHistory};
 
 /// Each spin that finds a job earns the searcher credit for a longer one, so that it does not go to
 /// sleep because its producer took an interrupt.
@@ -66,6 +66,8 @@ pub(super) struct Spinner {
     superfluous_at: Option<Instant>,
     /// How much longer than `SPIN` the next spin may last.
     credit: Duration,
+    /// Whether it has stolen work since it last ran out.
+    has_stolen: bool,
     last_arrivals: Arrivals,
     yield_ban_ends: Instant,
 }
@@ -79,6 +81,7 @@ impl Spinner {
             resumed_at: last_arrivals.time,
             superfluous_at: None,
             credit: Duration::ZERO,
+            has_stolen: false,
             last_arrivals,
             yield_ban_ends: last_arrivals.time,
         }
@@ -87,6 +90,10 @@ impl Spinner {
     #[inline]
     pub(super) fn note_job(&mut self) {
         self.streak += 1;
+    }
+
+    pub(super) fn note_steal(&mut self) {
+        self.has_stolen = true;
     }
 
     /// For a worker that has slept. Returns whether more workers are likely to help. If it has lately found
@@ -119,10 +126,14 @@ impl Spinner {
         } else {
             Duration::ZERO
         };
-        let patience = match is_searcher {
+        let mut patience = match is_searcher {
             true => SPIN + self.credit,
             false => SPIN.min(worked.saturating_mul(SPIN_PER_WORK)),
         };
+        if mem::take(&mut self.has_stolen) {
+            // Forks and loops often come back to back.
+            patience += LONG_SPIN.min(worked);
+        }
         let relax = || {
             meanwhile();
             spin::pause();

@@ -31,7 +31,7 @@ pub(crate) enum Fate {
 pub(crate) enum Waited<'a> {
     /// With a unit of this lane's room, in the lane or behind its key.
     WithRoom(&'a Lane),
-    /// In a nested scope.
+    /// On a scope's level.
     Nested,
     /// As a future that has been woken, or a timer that is due.
     Woken,

@@ -1,7 +1,11 @@
 //! The private side of the current thread's innermost level: all that the usual fork touches.
 //!
-//! A fork pushes its second half, and pops it when the first has returned. Only the oldest few halves
-//! are on offer. The rest are private, and cost no read-modify-write.
+//! A fork pushes its second half, and pops it when the first has returned. Most halves are private, and cost
+//! no read-modify-write. But a thread cannot offer anything while it computes, so it decides beforehand:
+//!
+//! - When it has nothing on offer, which is so at first and once thieves have taken all, it turns *eager*
+//!   and offers every half.
+//! - When it next pops an offered half, it goes back to keeping only the oldest few on offer.
 
 use std::cell::Cell;
 use std::iter;
@@ -13,17 +17,19 @@ use crate::base::sync::UNDER_LOOM;
 use crate::base::unwind;
 use crate::thread::context::Innermost;
 use crate::thread::halves::{CAPACITY, HalfHeader, Halves};
-use crate::thread::level::{OpenLevel, Place};
+use crate::thread::level::OpenLevel;
 use crate::thread::lineage::{Lineage, Link};
 use crate::thread::membership::{self, Role};
+use crate::thread::place::Origin;
+use crate::thread::stack;
 
-/// How many halves stay on offer when no worker is idle. With one, a thread that computes for long
+/// How many halves stay on offer when the thread is not eager. With one, a thread that computes for long
 /// would keep only one thief busy.
 const MIN_OFFERED: usize = if UNDER_LOOM { 1 } else { 2 };
 
 /// The halves below `offered` have been offered, and those from there up to `len` are private.
 pub(crate) struct Frame<'a> {
-    pub(super) pool: &'a Pool,
+    pub(crate) pool: &'a Pool,
     /// The address of its lane, which says in one word what each fork compares: the pool and the priority.
     lane: usize,
     pub(crate) open: OpenLevel<'a>,
@@ -31,8 +37,7 @@ pub(crate) struct Frame<'a> {
     offered: Cell<usize>,
     /// A bit for one slot. The halves on offer are adjacent, so there are enough while that is among them.
     oldest_wanted: Cell<u32>,
-    /// How many workers were idle when `oldest_wanted` was chosen.
-    idle_workers: Cell<usize>,
+    is_eager: Cell<bool>,
     outer: Option<&'a Frame<'a>>,
 }
 
@@ -44,53 +49,86 @@ fn with_innermost<R>(access: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
 }
 
 impl Pool {
-    /// Calls `f` with a new level open, for work that was `stolen_from` a place, or else descends from the
-    /// work around it. A thread from outside is a guest of the pool meanwhile.
+    /// Calls `work`, which forks or loops, with the stack that the pool's settings ask for. A worker or a
+    /// guest has that already.
+    #[inline]
+    pub(crate) fn with_stack<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        match self.config.thread_stack_size {
+            Some(size) if self.own_record().is_none() => stack::with_room(size, work),
+            _ => work(),
+        }
+    }
+
+    /// Calls `f` with a new level open, which has this much `pending` and descends from the work around it. A
+    /// thread from outside is a guest of the pool meanwhile.
+    #[inline]
     pub(crate) fn with_frame<R>(
         &self,
         priority: Priority,
-        stolen_from: Option<Place>,
+        pending: u64,
         f: impl FnOnce(&Frame<'_>) -> R,
     ) -> R {
         let (mut f, mut output) = (Some(f), None);
-        self.enter(priority, stolen_from, &mut |frame| {
-            output = f.take().map(|f| f(frame))
-        });
-        output.expect("`enter` calls its function")
-    }
-
-    fn enter(&self, priority: Priority, stolen_from: Option<Place>, f: &mut dyn FnMut(&Frame<'_>)) {
-        // Nothing will top up the outer level until this one has closed.
-        offer_all();
-        if let Some(record) = membership::with(self.id, |member| Some(member?.lease?.index)) {
-            return self.open(record, priority, stolen_from, f);
+        let mut call = |frame: &Frame<'_>| output = f.take().map(|f| f(frame));
+        match self.own_record() {
+            Some(record) => self.open(record, priority, None, pending, &mut call),
+            None => self.open_as_guest(priority, pending, &mut call),
         }
-        let (lease, role) = (self.records.lease(), self.role());
-        let role = if role.holds_up_jobs() {
-            role
-        } else {
-            Role::Guest
-        };
+        output.expect("`open` calls its function")
+    }
+
+    fn open_as_guest(&self, priority: Priority, pending: u64, f: &mut dyn FnMut(&Frame<'_>)) {
+        let _trim = unwind::defer(|| self.trim_levels());
+        let lease = self.records.lease();
+        let role = Some(self.role()).filter(|role| role.holds_up_jobs());
         let discard = Link::Flag(self.lanes.lifecycle.discard_flag());
-        membership::enter(self.id, role, Some(&lease), None, |_| {
-            with_link(discard, |_| {
-                self.open(lease.index, priority, stolen_from, f)
-            });
+        membership::enter(
+            self.id,
+            role.unwrap_or(Role::Guest),
+            Some(&lease),
+            None,
+            |_| {
+                with_link(discard, |_| {
+                    self.open(lease.index, priority, None, pending, f)
+                });
+            },
+        );
+    }
+
+    /// As `with_frame`, for a worker or a guest that has just stolen work.
+    pub(super) fn with_thiefs_frame(
+        &self,
+        priority: Priority,
+        origin: Origin<'_>,
+        work: impl FnOnce(),
+    ) {
+        let (record, mut work) = (self.own_record().expect("a thief has a record"), Some(work));
+        self.open(record, priority, Some(origin), 0, &mut |_| {
+            _ = work.take().map(|work| work())
         });
     }
 
+    /// The current thread has leased `record`.
     fn open(
         &self,
         record: usize,
         priority: Priority,
-        stolen_from: Option<Place>,
+        stolen: Option<Origin<'_>>,
+        pending: u64,
         f: &mut dyn FnMut(&Frame<'_>),
     ) {
+        // Nothing will top up the outer level until this one has closed.
+        offer_all();
         with_innermost(|outer| {
-            let below = || {
-                iter::successors(outer, |frame| frame.outer).find(|frame| ptr::eq(frame.pool, self))
-            };
-            let origin = stolen_from.or_else(|| below()?.open.level.origin());
+            let mut frames = iter::successors(outer, |frame| frame.outer);
+            let origin = stolen.unwrap_or_else(|| {
+                let around = frames.find(|frame| ptr::eq(frame.pool, self));
+                let ancestors = around.map_or(&[][..], |frame| frame.open.ancestors());
+                Origin {
+                    ancestors,
+                    ..Origin::NONE
+                }
+            });
             let enter_level = |open: OpenLevel<'_>| {
                 let frame = Frame {
                     pool: self,
@@ -99,16 +137,16 @@ impl Pool {
                     len: Cell::new(0),
                     offered: Cell::new(0),
                     oldest_wanted: Cell::new(0),
-                    idle_workers: Cell::new(0),
+                    is_eager: Cell::new(true),
                     outer,
                 };
                 Innermost::Frame.set(Some(&frame), || f(&frame));
             };
-            // SAFETY: `enter` has found or made this thread's lease of the record.
+            // SAFETY: each caller has found or made this thread's lease of the record.
             unsafe {
                 self.records
-                    .stack(record)
-                    .open(record, priority, origin, enter_level)
+                    .levels(record)
+                    .open(priority, origin, pending, enter_level)
             };
         });
     }
@@ -172,7 +210,7 @@ impl Frame<'_> {
         // SAFETY: the slots from `len` up are the owner's, and the half stays valid until its `pop`.
         unsafe { self.halves().store(index, half) };
         self.len.set(index + 1);
-        if !self.has_enough_offers() || self.pool.idle_workers() != self.idle_workers.get() {
+        if !self.has_enough_offers() {
             self.top_up();
         }
         index
@@ -197,18 +235,8 @@ impl Frame<'_> {
     pub(super) fn pop_offered(&self, index: usize) {
         self.len.set(index);
         self.offered.set(index);
+        self.is_eager.set(false);
         self.choose_oldest_wanted();
-    }
-
-    /// Whether some half is on offer.
-    #[inline]
-    pub(crate) fn has_offers(&self) -> bool {
-        self.halves().has_offers()
-    }
-
-    /// Whether there is a half on offer for each idle worker, and one to spare.
-    pub(crate) fn has_offers_for_all(&self) -> bool {
-        self.halves().offered_count() > self.pool.idle_workers()
     }
 
     #[inline]
@@ -219,13 +247,19 @@ impl Frame<'_> {
     #[cold]
     #[inline(never)]
     fn top_up(&self) {
-        self.idle_workers.set(self.pool.idle_workers());
+        if !self.halves().has_offers() {
+            self.is_eager.set(true);
+        }
         self.offer(self.wanted());
         self.choose_oldest_wanted();
     }
 
     fn wanted(&self) -> usize {
-        MIN_OFFERED + self.idle_workers.get().min(CAPACITY)
+        if self.is_eager.get() {
+            CAPACITY
+        } else {
+            MIN_OFFERED
+        }
     }
 
     fn choose_oldest_wanted(&self) {
@@ -250,11 +284,7 @@ impl Frame<'_> {
             // SAFETY: these halves have been pushed, and were private until now. So the lineage has not
             // changed since.
             unsafe { self.halves().offer(start..end) };
-            // An invitation could start a worker, which would fork as it retired, and so on for ever.
-            match membership::has_retired_from(self.pool.id) {
-                true => self.pool.records.wake_ancestors(self.open.id, 1),
-                false => self.pool.recruit(self.open, false),
-            }
+            self.pool.recruit(self.open, 1, false);
         });
     }
 }

@@ -6,6 +6,7 @@ use super::keeper::Keepers;
 use super::sizing::Sizing;
 use crate::base::around::JobContext;
 use crate::base::config::Config;
+use crate::base::priority::Priority;
 use crate::base::stats::Stats;
 use crate::lane::Lanes;
 use crate::thread::counts::Event;
@@ -88,10 +89,25 @@ impl Pool {
             .capture(&self.config.reporter)
     }
 
-    /// How many more workers could be busy, counting those that an elastic pool has yet to start.
+    /// The index of the current thread's record, if it is a worker or a guest.
     #[inline]
-    pub(super) fn idle_workers(&self) -> usize {
-        self.sizing.max().saturating_sub(self.lanes.activity.busy())
+    pub(crate) fn own_record(&self) -> Option<usize> {
+        membership::with(self.id, |member| Some(member?.lease?.index))
+    }
+
+    /// Whether a worker should leave what it has stolen at this priority, and go back to the lanes.
+    #[inline]
+    pub(crate) fn is_needed_elsewhere(&self, priority: Priority) -> bool {
+        self.lanes.is_outranked(priority) || self.sizing.has_surplus()
+    }
+
+    /// For a thread that is done with the pool for now. While invitations wait, their levels stay, or else
+    /// each deep recursion would add as many again.
+    #[inline]
+    pub(super) fn trim_levels(&self) {
+        if self.records.has_deep_levels() && !self.lanes.has_more_than(0) {
+            self.records.trim();
+        }
     }
 
     /// All but `scheduled`, which the clock knows.

@@ -2,14 +2,18 @@
 //!
 //! # Why no work is left waiting
 //!
-//! A thread offers work by a `SeqCst` read-modify-write, and then reads whether its level has an
-//! invitation. A worker that takes the invitation marks it as used, fences, and then looks for work.
+//! A thread offers work by a `SeqCst` read-modify-write, and then reads how many invitations its level
+//! has. A worker that takes one counts it as used, fences, and then looks for work.
 //! So one of the two sees what the other did. A thief that leaves work behind recruits in its turn,
-//! before it runs what it took. Sleeping waiters are found in the same way.
+//! before it runs what it took. Waiters are found in the same way.
 
 use super::pool::Pool;
 use crate::store::job::{Kind, Work};
 use crate::thread::level::{LevelId, OpenLevel};
+use crate::thread::membership;
+
+/// The most workers that a level invites at once. A pool may have no limit of its own.
+const MAX_INVITED: usize = 256;
 
 /// A proxy that sends a worker to a level.
 pub(super) struct Invitation(pub(super) LevelId);
@@ -23,24 +27,52 @@ impl Work for Invitation {
 }
 
 impl Pool {
-    /// For a thread that has just offered work on `open`. The owner of a half will run it if nobody comes.
-    /// Other jobs may be waiting for a job, and its scope keeps the pool from finishing.
-    pub(super) fn recruit(&self, open: OpenLevel<'_>, is_job: bool) {
+    /// How many workers a level may count on.
+    #[inline]
+    pub(super) fn most_thieves(&self) -> usize {
+        self.sizing.max().min(MAX_INVITED)
+    }
+
+    /// For a thread that has just offered work on `open`, enough for `wanted` thieves. The owner of a half or a
+    /// loop will run it if nobody comes. Other jobs may be waiting for a job, and its scope keeps the pool
+    /// from finishing.
+    #[inline]
+    pub(super) fn recruit(&self, open: OpenLevel<'_>, mut wanted: usize, is_job: bool) {
+        if wanted > 1 {
+            wanted = wanted
+                .min(self.most_thieves().saturating_sub(open.visitors()))
+                .max(1);
+        }
         // A waiter that is woken may take something else, so a job does not rely on one.
-        self.records
-            .wake_ancestors(open.id, if is_job { usize::MAX } else { 1 });
-        let invite = || self.push_proxy(self.lanes.get(open.priority), Invitation(open.id), is_job);
-        // If the pool has no worker to give, the level's owner does the work.
-        if open.level.try_invite(open.priority) && invite().is_err() {
-            open.level.end_invitation(open.priority);
+        (self.records).wake_waiters(open, if is_job { usize::MAX } else { wanted });
+        for _ in 0..open.level.invite(open.priority(), wanted as i32) {
+            self.invite(open, is_job);
         }
     }
 
-    /// For a thread that has taken some of a level's work.
-    pub(super) fn recruit_for_rest(&self, open: OpenLevel<'_>) {
+    #[inline(never)]
+    fn invite(&self, open: OpenLevel<'_>, is_job: bool) {
+        // An invitation could start a worker, which would fork as it retired, and so on for ever.
+        let may_invite = is_job || !membership::has_retired_from(self.id);
+        let lane = self.lanes.get(open.priority());
+        // If the pool has no worker to give, the level's owner does the work.
+        if !may_invite || self.push_proxy(lane, Invitation(open.id), is_job).is_err() {
+            open.level.end_invitation(lane.priority);
+        }
+    }
+
+    /// For a thread that has taken some of a level's work. An owner invites one thief, since its work may be
+    /// over at once. By now it has lasted, so this invites one for each half, and enough for the jobs and
+    /// the items to double their thieves, if there are as many as `more`.
+    pub(super) fn recruit_for_rest(&self, open: OpenLevel<'_>, more: usize) {
         let has_job = !open.jobs().is_empty();
-        if has_job || open.level.halves.has_offers() {
-            self.recruit(open, has_job);
+        let shared = match more {
+            0 => usize::from(has_job || open.has_items()),
+            _ => more.min(open.visitors()).max(1),
+        };
+        match shared + open.level.halves.offered_count() {
+            0 => {}
+            wanted => self.recruit(open, wanted, has_job),
         }
     }
 }

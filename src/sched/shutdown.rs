@@ -66,12 +66,11 @@ impl Pool {
                 }
             }
         }
-        for visit in self
-            .records
-            .level_ids()
-            .filter_map(|id| self.records.visit(id))
-        {
-            self.end_all_nested(Fate::Discard, visit.level());
+        for record in self.records.with_stacks(0) {
+            self.records.levels(record).any(usize::MAX, |level| {
+                self.end_all_nested(Fate::Discard, level);
+                false
+            });
         }
         self.lanes.lifecycle.take_discard_count()
     }

@@ -100,6 +100,7 @@ fn work(pool: &Pool, member: &Membership<'_>, lease: &Lease<'_>, index: usize) {
             // The lanes may not be empty yet, but none of that is for this worker.
             pool.lanes.join(Deadline::NEVER);
         }
+        pool.trim_levels();
         match pool.idle(index, busy.idle_since) {
             IdleAction::WaitUntil(deadline) => consumer.wait(deadline, may_be_unwanted),
             IdleAction::WaitForSubmitters => {
@@ -124,7 +125,9 @@ fn run_jobs(pool: &Pool, consumer: &mut Consumer<'_>, counts: &Counts, busy: &mu
         };
         if job.as_ref().is_some_and(|job| job.kind() == Kind::Proxy) {
             busy.note_entry();
-            follow_proxy(pool, lane, &mut job);
+            if follow_proxy(pool, lane, &mut job) {
+                consumer.note_steal();
+            }
         } else {
             pool.run(&mut job, Waited::WithRoom(lane), counts, true, || {
                 busy.note_entry()
@@ -133,12 +136,16 @@ fn run_jobs(pool: &Pool, consumer: &mut Consumer<'_>, counts: &Counts, busy: &mu
     }
 }
 
+/// Returns whether it led to a steal.
 #[inline(never)]
-fn follow_proxy(pool: &Pool, lane: &Lane, proxy: &mut Option<Job>) {
+fn follow_proxy(pool: &Pool, lane: &Lane, proxy: &mut Option<Job>) -> bool {
     // An invitation does without a reference to its pool, whose count all workers would write.
     match proxy.take_if(|proxy| proxy.is::<Invitation>()) {
         Some(invitation) => pool.accept_invitation(invitation.into_inner(), lane),
-        None => Job::run(proxy),
+        None => {
+            Job::run(proxy);
+            false
+        }
     }
 }
 

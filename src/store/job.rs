@@ -31,6 +31,11 @@ pub(crate) trait Work: Send + Sized + 'static {
 
     /// Drops the work, and tells whoever waits for it why. It is not called for plain work.
     fn abort(self, _: JobFault) {}
+
+    /// The address of the work's task, by which its handle knows it. It is 0 for other work.
+    fn address(&self) -> usize {
+        0
+    }
 }
 
 impl<F: FnOnce() + Send + 'static> Work for F {
@@ -55,9 +60,10 @@ impl<W: Work> Work for ChunkBox<W> {
 
 type Storage = MaybeUninit<[u64; 6]>;
 
-/// Each function consumes the storage, which must hold the type that it was made for.
+/// Each function must be given storage that holds the type it was made for. All but `address` consume it.
 struct Vtable {
     kind: Kind,
+    address: Option<unsafe fn(*const Storage) -> usize>,
     run: unsafe fn(*mut Storage),
     abort: Option<unsafe fn(*mut Storage, JobFault)>,
     drop: unsafe fn(*mut Storage),
@@ -90,6 +96,11 @@ impl Job {
         let vtable = &const {
             Vtable {
                 kind: W::KIND,
+                address: match W::KIND {
+                    // SAFETY: the storage holds a `W` (the one rule).
+                    Kind::Task => Some(|storage| unsafe { &*storage.cast::<W>() }.address()),
+                    _ => None,
+                },
                 // SAFETY: the storage holds a `W`, which this consumes (the one rule).
                 run: |storage| unsafe { storage.cast::<W>().read() }.run(),
                 abort: match W::KIND {
@@ -115,6 +126,13 @@ impl Job {
     #[inline]
     pub(crate) fn kind(&self) -> Kind {
         self.vtable.kind
+    }
+
+    /// See [`Work::address`].
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        // SAFETY: the storage matches the vtable (the one rule).
+        (self.vtable.address).map_or(0, |address| unsafe { address(&raw const self.storage) })
     }
 
     /// Runs the job in place and leaves `None`. Moving it out first would cost as much as a small job.

@@ -6,7 +6,6 @@ use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
 use super::header::{Claim, Extras, Header, Task, TaskVtable};
-use super::job_count::JobCount;
 use super::owner::Owner;
 use super::state::{AWAITED, DETACHED, STARTED, State};
 use crate::base::around::JobContext;
@@ -21,6 +20,7 @@ use crate::store::blocks;
 use crate::thread::counts::Event;
 use crate::thread::lineage::Link;
 use crate::thread::membership::record;
+use crate::thread::pending::Pending;
 use crate::thread::stack::nest;
 
 /// What a task runs once. Unlike a closure, a type of our own can give back what it holds.
@@ -220,7 +220,7 @@ impl<F: Send, T: Send, O: Owner> Cell<F, T, O> {
             let task = ManuallyDrop::new(Task(claim.into_raw()));
             // SAFETY: the claim's reference keeps the task alive until `finish`.
             let owner = unsafe { owner::<O>(task.0) };
-            let jobs = owner.group().map(|group| NonNull::from(&group.jobs));
+            let jobs = owner.group().map(|group| group.jobs);
             let result = resolve(&task, owner);
             if let (Err(error), Some(group)) = (&result, owner.group()) {
                 group.note_failure(error);
@@ -237,9 +237,8 @@ impl<F: Send, T: Send, O: Owner> Cell<F, T, O> {
                     _ => unsafe { Self::dispose(&task) },
                 }
             }
-            // SAFETY: the task was entered in its group before it was queued, and ends once (rule 4).
-            jobs.into_iter()
-                .for_each(|jobs| unsafe { JobCount::end(jobs) });
+            // The group may be freed from here on (rule 4).
+            jobs.into_iter().for_each(Pending::end_job);
         });
     }
 

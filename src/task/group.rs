@@ -2,13 +2,13 @@
 
 use std::panic;
 
-use super::job_count::JobCount;
 use crate::base::error::{JobError, JobFault};
 use crate::base::first::First;
 use crate::base::sync::atomic::AtomicUsize;
 use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::base::unwind::{Payload, Reporter};
 use crate::thread::lineage::{CancelFlag, Lineage};
+use crate::thread::pending::Pending;
 
 /// Lives on the stack of the scope's owner, which waits until every task has left it.
 pub(crate) struct Group<'a> {
@@ -16,7 +16,7 @@ pub(crate) struct Group<'a> {
     /// It ends with a link to `cancelled`.
     pub(super) lineage: Lineage<'a>,
     reporter: &'a Reporter,
-    pub(crate) jobs: JobCount,
+    pub(crate) jobs: Pending<'a>,
     /// The first panic that no handle showed.
     unjoined: First<Payload>,
     /// Why the first job that was refused or discarded did not run.
@@ -31,12 +31,13 @@ impl<'a> Group<'a> {
         cancelled: CancelFlag<'a>,
         lineage: Lineage<'a>,
         reporter: &'a Reporter,
+        jobs: Pending<'a>,
     ) -> Self {
         Self {
             cancelled,
             lineage,
             reporter,
-            jobs: JobCount::new(),
+            jobs,
             unjoined: First::new(),
             lost: First::new(),
             undelivered: AtomicUsize::new(0),

@@ -71,6 +71,11 @@ impl Task {
         self.state().priority()
     }
 
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        self.0.addr().get()
+    }
+
     /// If so, there is no need to look for the job where it first waited.
     #[inline]
     pub(crate) fn has_started(&self) -> bool {
@@ -174,6 +179,11 @@ impl Work for Claim {
     fn abort(self, fault: JobFault) {
         // SAFETY: the function is this task's.
         unsafe { (self.0.header().vtable.abort)(self, JobError(fault)) }
+    }
+
+    #[inline]
+    fn address(&self) -> usize {
+        self.0.address()
     }
 }
 

@@ -9,7 +9,7 @@
 //! | [`Task`] | any number | read and change the state |
 //! | `Waker` | any number, for a future | wake it |
 //!
-//! The claim is what waits in a lane, a key's line or a nested scope, so whoever takes it out decides the
+//! The claim is what waits in a lane, a key's line or a scope's level, so whoever takes it out decides the
 //! job's fate. A future that is pending leaves its claim in its own state word, for whoever takes it next.
 //!
 //! # Access rules
@@ -32,7 +32,6 @@ mod future;
 mod group;
 mod header;
 mod home;
-mod job_count;
 mod owner;
 mod raw_handle;
 mod state;

@@ -19,7 +19,7 @@ use crate::base::error::{JobError, RejectReason, Rejected};
 use crate::base::priority::Priority;
 use crate::queue::EntryId;
 use crate::sched::{Fate, Pool};
-use crate::thread::membership;
+use crate::thread::{lineage, membership};
 
 /// What became of a task's submit: where it waits, unless a discard has dropped it at once.
 type Submitted = Result<Option<EntryId>, Rejected<Claim>>;
@@ -188,10 +188,15 @@ impl<T> RawHandle<'_, T> {
     }
 
     pub(crate) fn cancel(&self) -> bool {
-        !self.is_finished() && {
-            self.task.state().set(CANCELLED);
-            self.end(Fate::Cancel)
+        if self.is_finished() {
+            return false;
         }
+        self.task.state().set(CANCELLED);
+        let was_waiting = self.end(Fate::Cancel);
+        if !was_waiting {
+            lineage::note_cancel();
+        }
+        was_waiting
     }
 
     pub(crate) fn cancel_on_drop(&mut self) {
@@ -227,6 +232,22 @@ impl<T> RawHandle<'_, T> {
     pub(crate) fn join(mut self) -> Result<T, JobError> {
         if !self.is_finished() {
             self.help();
+            self.wait(Deadline::NEVER);
+        }
+        self.take_result()
+    }
+
+    /// As `join`, for a job of a scope. If another thread has the job, this one helps with what descends from it.
+    #[inline]
+    pub(crate) fn join_scoped(mut self, pool: &Pool) -> Result<T, JobError> {
+        if !self.is_finished() {
+            self.help();
+            let task = &*self.task;
+            let wake_at_end =
+                |waker: &Waker| _ = task.waiters().inspect(|list| list.register(waker));
+            pool.wait_for_job(task.priority(), task.address(), wake_at_end, || {
+                task.is_finished()
+            });
             self.wait(Deadline::NEVER);
         }
         self.take_result()

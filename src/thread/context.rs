@@ -17,12 +17,13 @@ pub(crate) enum Innermost {
     Membership,
     Lineage,
     Frame,
+    Credit,
     Chain,
     Nesting,
 }
 
 impl Innermost {
-    const COUNT: usize = 5;
+    const COUNT: usize = 6;
 
     /// Null, or the value of a call of `set` that encloses this call.
     #[inline(always)]

@@ -23,9 +23,9 @@ pub(crate) enum Event {
     Kept,
     /// A proxy has entered a lane, which has counted it as a job.
     Proxied,
-    /// A job has entered a nested scope. It counts as `Kept` as well.
+    /// A job has entered a scope's level. It counts as `Kept` as well.
     Nested,
-    /// A job has left a nested scope.
+    /// A job has left a scope's level.
     Unnested,
 }
 

@@ -32,6 +32,8 @@ pub(crate) struct Halves {
     /// Part of the slots, but written only for a half that is offered.
     /// The half's owner waits for it under that lineage.
     lineages: [UnsafeCell<Lineage<'static>>; CAPACITY],
+    /// The record of each slot's last thief. It is only a hint, which the models need not explore.
+    thieves: [std::sync::atomic::AtomicU32; CAPACITY],
 }
 
 // SAFETY: a slot has one user at a time (rules 1 to 3), and a half may run on any thread.
@@ -46,6 +48,7 @@ impl Halves {
             finished: AtomicU32::new(0),
             slots: [(); CAPACITY].map(|()| UnsafeCell::new(NonNull::dangling())),
             lineages: [(); CAPACITY].map(|()| UnsafeCell::new(Lineage::EMPTY)),
+            thieves: Default::default(),
         }
     }
 
@@ -99,8 +102,8 @@ impl Halves {
         self.offered.fetch_and(!(1 << index), Relaxed) & (1 << index) != 0
     }
 
-    /// Takes the oldest half on offer.
-    pub(crate) fn steal(&self) -> Option<StolenHalf<'_>> {
+    /// Takes the oldest half on offer, for the thread that has the record `thief`.
+    pub(crate) fn steal(&self, thief: usize) -> Option<StolenHalf<'_>> {
         let clear_lowest = |bits: u32| bits.checked_sub(1).map(|below| bits & below);
         // Acquire: pairs with `offer`.
         let bits = self
@@ -108,10 +111,15 @@ impl Halves {
             .fetch_update(Acquire, Relaxed, clear_lowest)
             .ok()?;
         let index = bits.trailing_zeros() as usize;
+        self.thieves[index].store(thief as u32, Relaxed);
         Some(StolenHalf {
             halves: self,
             index,
         })
+    }
+
+    pub(crate) fn thief(&self, index: usize) -> usize {
+        self.thieves[index].load(Relaxed) as usize
     }
 
     pub(crate) fn is_finished(&self, index: usize) -> bool {

@@ -1,4 +1,4 @@
-//! The jobs of one nested scope, first in, first out, without a lock.
+//! The jobs that the body of a nested scope spawns, first in, first out, without a lock.
 //!
 //! Most such scopes have a few jobs and last less time than it takes to make a [`Queue`]. So the
 //! first jobs go into slots that are each used once, and only the rest into a queue.
@@ -27,8 +27,8 @@ pub(crate) struct JobList {
 // SAFETY: a slot has one user at a time, and a job is `Send`.
 unsafe impl Sync for JobList {}
 
-impl JobList {
-    pub(super) fn new() -> Self {
+impl Default for JobList {
+    fn default() -> Self {
         Self {
             drawn: AtomicUsize::new(0),
             full: AtomicU32::new(0),
@@ -36,7 +36,9 @@ impl JobList {
             slots: [(); SLOTS].map(|()| UnsafeCell::new(None)),
         }
     }
+}
 
+impl JobList {
     /// Publishes the job by a `SeqCst` read-modify-write.
     #[inline]
     pub(crate) fn push(&self, job: Job) -> EntryId {

@@ -1,7 +1,7 @@
 //! All that other threads need to see of one thread in a pool: its counts, where it sleeps, and the work
 //! that it offers.
 //!
-//! A worker leases a record for its life, and a guest for one fork. Records are reused, and are freed only
+//! A worker leases a record for its life, and a guest for one fork, loop or scope. Records are reused, and are freed only
 //! with their pool. So an index is always safe to look up, even after its thread has exited.
 
 use std::iter;
@@ -11,12 +11,12 @@ use crossbeam_utils::CachePadded;
 
 use super::context;
 use super::counts::{Counts, Event};
-use super::level::{LevelId, Place, Visit, WorkStack};
-use crate::base::append_vec::AppendVec;
-use crate::base::deadline::Deadline;
+use super::level::OpenLevel;
+use super::per_thread::PerThread;
+use super::work_stack::{Levels, WorkStack};
 use crate::base::once_box::OnceBox;
-use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::base::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::base::sync::atomic::{AtomicBool, AtomicUsize};
 use crate::base::sync::between_seq_cst;
 use crate::wait::park_slot::ParkSlot;
 
@@ -26,7 +26,7 @@ pub(crate) struct Record {
     pub(crate) counts: CachePadded<Counts>,
     pub(crate) park_slot: ParkSlot,
     is_leased: AtomicBool,
-    /// Made at the first fork or nested scope.
+    /// Made at the first fork, loop or scope.
     stack: OnceBox<WorkStack>,
 }
 
@@ -55,14 +55,13 @@ impl Drop for Lease<'_> {
 /// The records of one pool.
 #[derive(Default)]
 pub(crate) struct Records {
-    /// The workers', which have the even indexes in the order of the workers' own, and then the guests'.
-    records: [AppendVec<Record>; 2],
+    records: PerThread<Record>,
     /// For the threads that have no record.
     pub(crate) shared_counts: CachePadded<Counts>,
     /// Relaxed throughout: it spares a sum to a thread that has not itself made a stack.
     has_stacks: AtomicBool,
-    /// How many threads are in `sleep`, so that an offer usually need not look for one.
-    waiters: CachePadded<AtomicUsize>,
+    /// How many stacks have deep levels. Relaxed throughout: it only spares `trim` a search.
+    deep_stacks: AtomicUsize,
 }
 
 impl Records {
@@ -97,17 +96,11 @@ impl Records {
 
     #[inline]
     fn get(&self, index: usize) -> &Record {
-        self.records[index % 2].get_or_grow(index / 2)
-    }
-
-    /// Each record, with its index.
-    fn iter(&self) -> impl Iterator<Item = (&Record, u32)> {
-        let kinds = self.records.iter().zip(0..);
-        kinds.flat_map(|(records, first)| records.iter().zip((first..).step_by(2)))
+        self.records.get(index)
     }
 
     pub(crate) fn counts(&self) -> impl Iterator<Item = &Counts> {
-        let own = self.iter().map(|(record, _)| &*record.counts);
+        let own = self.records.iter().map(|(record, _)| &*record.counts);
         own.chain([&*self.shared_counts])
     }
 
@@ -115,10 +108,7 @@ impl Records {
         self.counts().map(|counts| counts.get(event)).sum()
     }
 
-    pub(crate) fn stack_of(&self, id: LevelId) -> &WorkStack {
-        self.stack(id.record as usize)
-    }
-
+    #[inline]
     pub(crate) fn stack(&self, record: usize) -> &WorkStack {
         self.get(record).stack.get_or_init(|| {
             self.has_stacks.store(true, Relaxed);
@@ -130,53 +120,38 @@ impl Records {
         self.has_stacks.load(Relaxed)
     }
 
-    /// `None` if the level is closed.
-    pub(crate) fn visit(&self, id: LevelId) -> Option<Visit<'_>> {
-        self.stack_of(id).level(id).visit(id)
+    #[inline]
+    pub(crate) fn levels(&self, record: usize) -> Levels<'_> {
+        Levels::new(record, self.stack(record), &self.deep_stacks)
     }
 
-    /// Every level that may be open, lowest first on each stack.
-    pub(crate) fn level_ids(&self) -> impl Iterator<Item = LevelId> {
-        self.iter().flat_map(|(of_thread, record)| {
-            let height = of_thread.stack.get().map_or(0, WorkStack::height);
-            (0..height).map(move |depth| LevelId { record, depth })
-        })
+    /// The indexes of the records that may have levels, starting after this one.
+    pub(crate) fn with_stacks(&self, after: usize) -> impl Iterator<Item = usize> {
+        let records = self.records.iter_after(after);
+        records.filter_map(|(record, index)| record.stack.get().map(|_| index))
     }
 
-    /// The places whose waiters may take this level's work, nearest first. Unless the level stays
-    /// open meanwhile, this is only a hint.
-    pub(crate) fn ancestors(&self, id: LevelId) -> impl Iterator<Item = Place> {
-        iter::successors(Some(Place::jobs(id)), |place| {
-            self.stack_of(place.level).level(place.level).origin()
-        })
-    }
-
-    /// Blocks the owner of `place` until `condition` holds. `wake_ancestors` makes it look again.
-    pub(crate) fn sleep(&self, place: Place, condition: impl Fn() -> bool) {
-        let stack = self.stack_of(place.level);
-        // Relaxed: the fence below follows.
-        self.waiters.fetch_add(1, Relaxed);
-        stack.sleeper.block_until(Deadline::NEVER, || {
-            stack.awaited.store(Some(place));
-            // Pairs with the loads in `wake_ancestors`, and with the fence in `WorkStack::open`.
-            fence(SeqCst);
-            condition()
-        });
-        stack.awaited.store(None);
-        // Relaxed: missing this costs only a needless search.
-        self.waiters.fetch_sub(1, Relaxed);
-    }
-
-    /// Wakes up to `limit` of the sleepers that may take the work which the caller has just offered.
-    pub(crate) fn wake_ancestors(&self, id: LevelId, limit: usize) {
+    /// Wakes up to `limit` of the waiters that may take the work which the caller has just offered.
+    #[inline]
+    pub(crate) fn wake_waiters(&self, open: OpenLevel<'_>, limit: usize) {
         between_seq_cst();
-        // SeqCst: pairs with the fence in `sleep`.
-        if self.waiters.load(SeqCst) == 0 {
-            return;
-        }
-        let is_awaited = |&place: &Place| self.stack_of(place.level).awaited.clear_if(place);
-        for place in self.ancestors(id).filter(is_awaited).take(limit) {
-            self.stack_of(place.level).sleeper.notify_all();
+        let record = open.id.record as usize;
+        let told = open
+            .places()
+            .filter(|&place| self.stack(place.waiter).tell(place, record));
+        told.take(limit).for_each(drop);
+    }
+
+    #[inline]
+    pub(crate) fn has_deep_levels(&self) -> bool {
+        self.deep_stacks.load(Relaxed) > 0
+    }
+
+    /// Frees the levels that only deep recursion needed.
+    #[cold]
+    pub(crate) fn trim(&self) {
+        for record in self.with_stacks(0) {
+            self.stack(record).trim(&self.deep_stacks);
         }
     }
 }

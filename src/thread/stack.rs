@@ -42,6 +42,20 @@ struct Nesting {
 
 impl Nesting {
     #[inline]
+    fn current() -> Self {
+        // SAFETY: only this module sets this, to a value that outlives the call that encloses this one.
+        let outer = unsafe { Innermost::Nesting.get::<Self>().as_ref() };
+        outer
+            .copied()
+            .unwrap_or_else(|| Self::from_here(FOREIGN_SIZE))
+    }
+
+    #[inline]
+    fn used(self) -> usize {
+        self.base.abs_diff(stack_address())
+    }
+
+    #[inline]
     fn from_here(size: usize) -> Self {
         let (depth, base) = (0, stack_address());
         Self { depth, base, size }
@@ -66,17 +80,22 @@ pub(crate) fn with_size<R>(size: usize, main: impl FnOnce() -> R) -> R {
 /// Calls `step`, on another thread if this one has used half of its stack.
 #[inline]
 pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
-    // SAFETY: only this module sets this, to a value that outlives the call that encloses this one.
-    let outer = unsafe { Innermost::Nesting.get::<Nesting>().as_ref() };
-    let outer = outer
-        .copied()
-        .unwrap_or_else(|| Nesting::from_here(FOREIGN_SIZE));
-    let used = outer.base.abs_diff(stack_address());
-    if outer.depth >= MIN_DEPTH && used > outer.size / 2 && !UNDER_LOOM {
+    let outer = Nesting::current();
+    if outer.depth >= MIN_DEPTH && outer.used() > outer.size / 2 && !UNDER_LOOM {
         return continue_on_helper_thread(outer.size.max(MIN_HELPER_SIZE), step);
     }
     let depth = outer.depth + 1;
     Innermost::Nesting.set(Some(&Nesting { depth, ..outer }), step)
+}
+
+/// Calls `work` where it, and each step nested in it, has this much stack: on another thread if need be.
+pub(crate) fn with_room<R: Send>(room: usize, work: impl FnOnce() -> R + Send) -> R {
+    let outer = Nesting::current();
+    if outer.size.saturating_sub(outer.used().max(outer.size / 2)) >= room {
+        return work();
+    }
+    let size = room.saturating_add(RESERVE).checked_mul(2).unwrap_or(room);
+    continue_on_helper_thread(size.max(MIN_HELPER_SIZE), work)
 }
 
 #[cold]

@@ -14,6 +14,10 @@ use crate::base::sync::{UNDER_LOOM, local, spin_loop};
 /// severalfold between processors.
 pub(crate) const SPIN: Duration = Duration::from_micros(20);
 
+/// How long threads that split work spin for each other. Once one has slept, it starts its next part late
+/// by a wake-up, and the other waits that long. If that put the other to sleep too, they would take turns for ever.
+pub(crate) const LONG_SPIN: Duration = Duration::from_micros(100);
+
 /// The most spins in a row that a thread skips.
 const MAX_PENALTY: u8 = 63;
 
@@ -60,7 +64,16 @@ pub(crate) fn pause() {
 ///
 /// It never yields: beside a busy thread, a yield gives away a whole time slice, and no waker can
 /// cut that short.
-pub(crate) fn until(deadline: Deadline, mut condition: impl FnMut() -> bool) -> bool {
+pub(crate) fn until(deadline: Deadline, condition: impl FnMut() -> bool) -> bool {
+    for_at_most(SPIN, deadline, condition)
+}
+
+/// As [`until`], with a spin of this length.
+pub(crate) fn for_at_most(
+    patience: Duration,
+    deadline: Deadline,
+    mut condition: impl FnMut() -> bool,
+) -> bool {
     local! {
         static HISTORY: Cell<SpinHistory> = const { Cell::new(SpinHistory::new()) };
     }
@@ -69,7 +82,7 @@ pub(crate) fn until(deadline: Deadline, mut condition: impl FnMut() -> bool) -> 
     }
     let mut history = HISTORY.with(Cell::get);
     let has_found = history.try_spin(|| {
-        let deadline = Deadline::after(SPIN).earlier_of(deadline);
+        let deadline = Deadline::after(patience).earlier_of(deadline);
         while !deadline.has_passed() {
             pause();
             if condition() {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::task::Waker;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
 
 use crate::base::deadline::Deadline;
 use crate::base::sync::atomic::AtomicBool;
@@ -64,6 +65,13 @@ pub(crate) struct WaitList {
     wakers: HandoffMutex<Wakers>,
     /// Whether there is a waker. Written under the lock.
     is_occupied: AtomicBool,
+}
+
+/// So one list can pass its notifications on to another.
+impl Wake for WaitList {
+    fn wake(self: Arc<Self>) {
+        self.notify_all();
+    }
 }
 
 impl WaitList {

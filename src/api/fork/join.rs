@@ -66,13 +66,13 @@ impl ThreadPool {
 
     #[cold]
     #[inline(never)]
-    fn fork_on_new_frame<RA, RB: Send>(
+    fn fork_on_new_frame<RA: Send, RB: Send>(
         &self,
-        a: impl FnOnce() -> RA,
+        a: impl FnOnce() -> RA + Send,
         b: impl FnOnce() -> RB + Send,
     ) -> (RA, RB) {
-        self.pool()
-            .with_frame(self.priority(), None, |frame| self.fork_on(frame, a, b))
+        let pool = self.pool();
+        pool.with_stack(|| pool.with_frame(self.priority(), 0, |frame| self.fork_on(frame, a, b)))
     }
 
     #[inline(always)]

@@ -142,7 +142,7 @@ where
     F: Fn(&K, &[&T]) -> Result<T, E> + Sync,
 {
     fn spawn<'scope>(&'scope self, node: usize, scope: &'scope Scope<'scope, '_>) {
-        let job = scope.spawn(move || self.run_from(node, scope));
+        let job = scope.spawn_with(move || self.run_from(node, scope), true);
         // A refusal shows at once. The handle is not kept, so that ended tasks do not pile up.
         if let Some(Err(error)) = job.is_finished().then(|| job.join()) {
             self.fail(node, Outcome::Aborted(error), scope);

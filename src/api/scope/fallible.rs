@@ -48,9 +48,7 @@ impl ThreadPool {
         let (output, failures) = ScopeState::with(self, |state, frame| {
             let (scope, first) = (Scope::new(state), &first);
             let scope = TryScope { scope, first };
-            let output = scope.check(unwind::catch(|| f(&scope)));
-            // SAFETY: this is the owner.
-            unsafe { state.finish(frame) };
+            let output = state.run(frame, || scope.check(unwind::catch(|| f(&scope))));
             (output, state.group.failures())
         });
         let output = match first.take() {

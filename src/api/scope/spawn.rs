@@ -62,9 +62,7 @@ impl ThreadPool {
     {
         let (output, failures) = ScopeState::with(self, |state, frame| {
             let scope = Scope::new(state);
-            let output = unwind::catch(|| f(&scope));
-            // SAFETY: this is the owner.
-            unsafe { state.finish(frame) };
+            let output = state.run(frame, || unwind::catch(|| f(&scope)));
             (output, state.group.failures())
         });
         failures.raise(&self.pool().config.reporter, output, false)
@@ -90,7 +88,7 @@ pub struct Scope<'scope, 'env: 'scope> {
 }
 
 impl<'scope> Scope<'scope, '_> {
-    /// The caller must call `ScopeState::finish` before the scope is moved or dropped.
+    /// The caller may lend the scope only to the body of `ScopeState::run`.
     pub(super) fn new(state: &'scope ScopeState<'scope>) -> Self {
         let _lifetimes = PhantomData;
         Self { state, _lifetimes }
@@ -115,14 +113,28 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
+        self.spawn_with(job, false)
+    }
+
+    /// As `spawn`. A job that is `in_order` waits behind those of the scope's body, whoever spawns it.
+    #[inline]
+    pub(crate) fn spawn_with<F, T>(
+        &'scope self,
+        job: F,
+        in_order: bool,
+    ) -> ScopedJobHandle<'scope, T>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
         let (owner, priority) = (ScopeRef::new(self.state), self.state.lane.priority);
-        // SAFETY: `'scope` lasts until `ScopeState::finish` returns, which waits for every job that
-        // has entered the group. Only the owner and unended jobs can reach this method, so the count
+        // SAFETY: `'scope` lasts until `ScopeState::run` returns, which waits for every job that
+        // has entered the group. Only the body and unended jobs can reach this method, so the count
         // cannot rise again after that.
         let (mut handle, claim) =
             unsafe { RawHandle::borrowing(self.pool(), priority, owner, job) };
-        self.state.submit(&mut handle, claim);
-        ScopedJobHandle(handle)
+        self.state.submit(&mut handle, claim, in_order);
+        ScopedJobHandle(handle, panic::AssertUnwindSafe(self.pool()))
     }
 
     /// Drops the scope's jobs that have not started, and any that are spawned later.
@@ -181,7 +193,10 @@ impl panic::RefUnwindSafe for Scope<'_, '_> {}
 ///
 /// Dropping the handle does not cancel the job. If the job panics and you have not joined it, the
 /// scope panics when it ends.
-pub struct ScopedJobHandle<'scope, T>(pub(crate) RawHandle<'scope, T>);
+pub struct ScopedJobHandle<'scope, T>(
+    pub(crate) RawHandle<'scope, T>,
+    panic::AssertUnwindSafe<&'scope Pool>,
+);
 
 impl<T> ScopedJobHandle<'_, T> {
     /// Blocks until the job has finished, and returns its result.
@@ -203,7 +218,7 @@ impl<T> ScopedJobHandle<'_, T> {
     /// });
     /// ```
     pub fn join(self) -> Result<T, JobError> {
-        self.0.join()
+        self.0.join_scoped(&self.1)
     }
 
     /// Blocks for at most `timeout`, and returns `true` if the job has finished.

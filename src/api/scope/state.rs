@@ -1,7 +1,6 @@
 //! Where a scope's jobs wait, and how it waits for them.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
@@ -9,29 +8,31 @@ use super::entries::EntrySet;
 use crate::api::pool::ThreadPool;
 use crate::base::deadline::Deadline;
 use crate::base::error::JobFault;
-use crate::base::sync::atomic::Ordering::{Release, SeqCst};
+use crate::base::sync::atomic::Ordering::SeqCst;
 use crate::base::sync::atomic::{AtomicU64, fence};
 use crate::base::sync::between_seq_cst;
 use crate::base::unwind::{self, Payload};
 use crate::lane::Lane;
 use crate::queue::EntryId;
-use crate::sched::{Fate, Frame, Pool, WaitPolicy, with_link};
-use crate::store::job::{Job, Work};
+use crate::sched::{Fate, Frame, Pool, Taken, WaitPolicy, Waited, with_link};
+use crate::store::job::{Job, Kind, Work};
 use crate::task::{Claim, Group, Owner, RawHandle, Task};
 use crate::thread::counts::Event;
-use crate::thread::level::{OpenLevel, Place};
+use crate::thread::level::OpenLevel;
 use crate::thread::lineage::{CancelFlag, Link};
 use crate::thread::membership;
+use crate::thread::pending::OWNERS_CREDIT;
+use crate::thread::scope_jobs::ScopeJobs;
 use crate::thread::stack::nest;
-use crate::wait::spin;
-use crate::wait::wait_list::WaitList;
 
 /// Lives on the stack of the scope's owner.
 pub(super) struct ScopeState<'a> {
     pub(super) pool: &'a Pool,
     pub(super) lane: &'a Lane,
-    /// Where the jobs wait, if the scope was opened inside the pool. Otherwise they wait in the lane.
-    nested: Option<OpenLevel<'a>>,
+    /// Where the jobs wait that other jobs have spawned.
+    level: OpenLevel<'a>,
+    /// Whether it was opened inside the pool. If so the body's jobs wait on the level too, and not in the lane.
+    is_nested: bool,
     /// Which of the lane's entries are this scope's.
     entries: EntrySet,
     /// 1 once the scope has been cancelled.
@@ -40,7 +41,7 @@ pub(super) struct ScopeState<'a> {
 }
 
 impl ScopeState<'_> {
-    /// Calls `f` with a new scope, and with the frame that has its jobs if it is nested.
+    /// Calls `f` with a new scope, and with its frame if it is nested.
     #[inline]
     pub(super) fn with<R>(
         handle: &ThreadPool,
@@ -48,7 +49,7 @@ impl ScopeState<'_> {
     ) -> R {
         let (pool, lane, role) = (handle.pool(), handle.lane(), handle.pool().role());
         let mut f = Some(f);
-        let mut open = |frame: Option<&Frame<'_>>| {
+        let mut open = |level: OpenLevel<'_>, frame: Option<&Frame<'_>>| {
             // Every job reads this, so it is kept off the lines that the owner writes.
             let cancelled = CachePadded::new(AtomicU64::new(0));
             let flag = CancelFlag::new(&cancelled, 1);
@@ -56,31 +57,32 @@ impl ScopeState<'_> {
                 let state = ScopeState {
                     pool,
                     lane,
-                    nested: frame.map(|frame| frame.open),
+                    level,
+                    is_nested: frame.is_some(),
                     entries: EntrySet::default(),
                     cancelled: &cancelled,
-                    group: Group::new(flag, lineage, &pool.config.reporter),
+                    group: Group::new(flag, lineage, &pool.config.reporter, level.pending()),
                 };
                 f.take().expect("a scope runs once")(&state, frame)
             })
         };
-        if !role.holds_up_jobs() {
-            return with_link(Link::Flag(pool.lanes.lifecycle.discard_flag()), |_| {
-                open(None)
-            });
-        }
         // The owner counts as busy throughout, so that the pool cannot finish under its jobs. If it
         // is too late for that, the lane refuses them.
-        let nested = pool.as_working(|| {
+        let nested = || {
             let is_in_time = role.is_busy() || pool.is_open();
-            is_in_time.then(|| pool.with_frame(lane.priority, None, |frame| open(Some(frame))))
-        });
-        nested.unwrap_or_else(|| open(None))
+            let open = |frame: &Frame<'_>| open(frame.open, Some(frame));
+            is_in_time.then(|| pool.with_frame(lane.priority, OWNERS_CREDIT, open))
+        };
+        let output = role.holds_up_jobs().then(|| pool.as_working(nested));
+        output.flatten().unwrap_or_else(|| {
+            with_link(Link::Flag(pool.lanes.lifecycle.discard_flag()), |_| {
+                pool.with_outside_level(lane.priority, |level| open(level, None))
+            })
+        })
     }
 
     pub(super) fn cancel(&self) {
-        // Release: pairs with the Acquire in `CancelFlag::is_raised`.
-        if self.cancelled.swap(1, Release) == 0 {
+        if self.group.cancelled.raise() {
             // Pairs with the load in `submit`: either this finds a new job, or its spawner cancels it.
             fence(SeqCst);
             self.cancel_waiting_jobs();
@@ -91,36 +93,41 @@ impl ScopeState<'_> {
     #[cold]
     fn cancel_waiting_jobs(&self) {
         // An unwind would leave jobs that the scope waits for, and that nobody runs or drops.
-        unwind::forbid(|| match self.nested {
-            Some(level) => self.pool.end_all_nested(Fate::Cancel, level),
-            None => self
-                .entries
-                .drain()
-                .for_each(|entry| _ = self.pool.end_entry(Fate::Cancel, self.lane, entry)),
+        unwind::forbid(|| {
+            self.pool.end_all_nested(Fate::Cancel, self.level);
+            for entry in self.entries.drain() {
+                self.pool.end_entry(Fate::Cancel, self.lane, entry);
+            }
         });
     }
 
-    /// Counts a new task of this scope, and queues it unless the scope is cancelled.
+    /// Counts a new task of this scope, and queues it unless the scope is cancelled. What a job spawns goes
+    /// depth first, unless it must be `in_order`.
     #[inline]
-    pub(super) fn submit<T>(&self, handle: &mut RawHandle<'_, T>, claim: Claim) {
+    pub(super) fn submit<T>(&self, handle: &mut RawHandle<'_, T>, claim: Claim, in_order: bool) {
         // A job that is counted and then never queued would keep the scope waiting for ever.
         unwind::forbid(|| {
-            self.group.jobs.enter();
+            self.group.jobs.add_job();
             if self.group.cancelled.is_raised() {
                 self.pool.record(Event::Cancelled);
                 return nest(|| claim.abort(JobFault::Cancelled));
             }
-            let submitted = match self.nested {
-                Some(level) => Ok(self.pool.push_nested(level, Job::new(claim))),
-                None => self.pool.submit(self.lane, claim, WaitPolicy::Forever),
-            };
-            if let (Ok(Some(entry)), None) = (&submitted, self.nested) {
-                self.entries
-                    .insert(*entry, |entries| self.lane.may_have_any(entries));
-                // Pairs with the fence in `cancel`.
-                fence(SeqCst);
+            let depth_first = !in_order && self.group.jobs.is_runner();
+            if depth_first || self.is_nested {
+                let entry = self
+                    .pool
+                    .push_nested(self.level, Job::new(claim), depth_first);
+                handle.note_submitted(Ok(entry));
+            } else {
+                let job = InLane(claim, NonNull::from(self).cast());
+                let submitted = self.pool.submit(self.lane, job, WaitPolicy::Forever);
+                if let Ok(Some(entry)) = submitted {
+                    (self.entries).insert(entry, |entries| self.lane.may_have_any(entries));
+                    // Pairs with the fence in `cancel`.
+                    fence(SeqCst);
+                }
+                handle.note_submitted(submitted.map_err(|rejected| rejected.map(|job| job.0)));
             }
-            handle.note_submitted(submitted);
             between_seq_cst();
             // SeqCst: pairs with the fence in `cancel`.
             if self.cancelled.load(SeqCst) != 0 {
@@ -134,9 +141,9 @@ impl ScopeState<'_> {
     /// far is then counted as a job of its own.
     pub(super) fn try_bypass(&self) -> bool {
         let pool = self.pool;
-        let is_clear = match self.nested {
-            Some(level) => level.jobs().is_empty() && !pool.is_discarding(),
-            None => {
+        let is_clear = match self.is_nested {
+            true => self.level.jobs().is_empty() && !pool.is_discarding(),
+            false => {
                 !pool.lanes.rooms().any(|room| room.has_waiters())
                     && pool.lanes.span() == 0
                     && pool.is_open()
@@ -150,31 +157,53 @@ impl ScopeState<'_> {
         may_bypass
     }
 
-    /// Returns once every job has ended.
-    ///
-    /// # Safety
-    ///
-    /// Only the owner calls this, once, with the frame that it was given by `with`.
+    /// Calls the scope's `body`, which must not unwind, and returns once every job has ended. Only the owner
+    /// calls this, once, with the frame that it was given by `with`.
     #[inline]
-    pub(super) unsafe fn finish(&self, frame: Option<&Frame<'_>>) {
-        let jobs = &self.group.jobs;
-        let (has_ended, is_released) = (|| jobs.has_ended(), || jobs.is_released());
-        // SAFETY: this is the owner, which merges once.
-        let merge = |owner| unsafe { jobs.merge(owner) };
+    pub(super) fn run<R>(&self, frame: Option<&Frame<'_>>, body: impl FnOnce() -> R) -> R {
+        let jobs = self.group.jobs;
         // An unwind from here would free what the jobs borrow.
         unwind::forbid(|| {
-            if let Some(frame) = frame {
-                self.pool.end_all_nested(Fate::Help, frame.open);
-                if !has_ended() && merge(frame.sleeper()) {
-                    frame.wait(Place::jobs(frame.open.id), is_released);
-                }
-            } else if !has_ended() && !spin::until(Deadline::NEVER, has_ended) {
-                let owner = Arc::<WaitList>::default();
-                if merge(Arc::clone(&owner)) {
-                    owner.block_until(Deadline::NEVER, is_released);
-                }
+            let output = jobs.as_owner(|| {
+                let output = body();
+                frame.inspect(|frame| self.pool.run_body_jobs(frame.open));
+                output
+            });
+            match frame {
+                Some(frame) => frame.wait_for_pending(),
+                None => _ = jobs.owner.wait_until(Deadline::NEVER, || jobs.has_ended()),
             }
+            output
+        })
+    }
+}
+
+/// A scope's job that waits in the lane. The worker that takes it goes on to the jobs that it spawns.
+struct InLane(Claim, NonNull<ScopeState<'static>>);
+
+// SAFETY: the pointer is used as a `&ScopeState`, which is `Sync`.
+unsafe impl Send for InLane {}
+
+impl Work for InLane {
+    const KIND: Kind = Kind::Task;
+
+    fn run(self) {
+        let Self(claim, scope) = self;
+        // SAFETY: the scope waits for this job, and then for the credit that `as_runner` holds.
+        let state = move || unsafe { scope.as_ref() };
+        state().group.jobs.as_runner(|| {
+            claim.run();
+            let ScopeState { pool, level, .. } = *state();
+            pool.run_own_jobs(
+                level,
+                pool.own_record().expect("a worker has a record"),
+                true,
+            );
         });
+    }
+
+    fn abort(self, fault: JobFault) {
+        self.0.abort(fault);
     }
 }
 
@@ -203,14 +232,28 @@ impl<'a> ScopeRef<'a> {
 impl Owner for ScopeRef<'_> {
     fn end(&self, task: &Task, entry: Option<EntryId>, fate: Fate) -> bool {
         let ScopeState {
-            pool, lane, nested, ..
-        } = self.state();
-        entry
-            .filter(|_| !task.has_started())
-            .is_some_and(|entry| match *nested {
-                Some(level) => pool.end_nested(fate, level, entry),
-                None => pool.end_entry(fate, lane, entry),
-            })
+            pool,
+            lane,
+            level,
+            is_nested,
+            ..
+        } = *self.state();
+        let Some(entry) = entry.filter(|_| !task.has_started()) else {
+            return false;
+        };
+        if is_nested || ScopeJobs::is_in_deque(entry) {
+            let end = || pool.end_nested(fate, level, entry, task.address());
+            return if is_nested {
+                level.pending().as_runner(end)
+            } else {
+                end()
+            };
+        }
+        // A waiter runs this job alone.
+        pool.end(fate, || {
+            let InLane(claim, _) = pool.lanes.remove(lane, entry)?.into_inner();
+            Some(Taken::new(Job::new(claim), Waited::WithRoom(lane)))
+        })
     }
 
     fn report(&self, payload: Payload) {

@@ -1,0 +1,69 @@
+//! Has each thread write its results straight into their places in one `Vec`.
+
+use std::{mem, ptr};
+
+use super::items::Items;
+use super::part::Part;
+use super::run::{Outputs, Run};
+use crate::api::pool::ThreadPool;
+use crate::base::unwind::defer;
+
+/// Owns adjacent results, but not their memory.
+struct Written<T> {
+    start: *mut T,
+    len: usize,
+}
+
+// SAFETY: nothing else reaches the results.
+unsafe impl<T: Send> Send for Written<T> {}
+// SAFETY: a shared reference reaches no result, and only shows where they are.
+unsafe impl<T: Send> Sync for Written<T> {}
+
+impl<T> Drop for Written<T> {
+    fn drop(&mut self) {
+        // SAFETY: this owns the results.
+        unsafe { ptr::slice_from_raw_parts_mut(self.start, self.len).drop_in_place() };
+    }
+}
+
+pub(super) fn map_collect<I: Items, T: Send>(
+    pool: &ThreadPool,
+    items: I,
+    f: impl Fn(I::Item) -> T + Sync,
+) -> Vec<T> {
+    let (_buffer, part) = items.into_part();
+    let len = part.len().try_into().unwrap_or(usize::MAX);
+    // SAFETY: the part is new, and this is forgotten before anything else takes an item.
+    let unrun = defer(|| unsafe { part.drop_items() });
+    let mut results = Vec::<T>::with_capacity(len);
+    mem::forget(unrun);
+
+    let (origin, outputs) = (
+        &Written {
+            start: results.as_mut_ptr(),
+            len: 0,
+        },
+        Outputs::new(),
+    );
+    let body = |run: &mut Run<'_, '_, I::Part>| {
+        outputs.add(run, |before, run| {
+            let start = origin.start.wrapping_add(run.position as usize);
+            let mut written = before.unwrap_or(Written { start, len: 0 });
+            for chunk in run {
+                for item in chunk {
+                    // SAFETY: `written` ends at this item's place, which is in the `Vec` and is nobody else's.
+                    unsafe { written.start.add(written.len).write(f(item)) };
+                    written.len += 1;
+                }
+            }
+            written
+        });
+    };
+    // SAFETY: nothing has taken an item, and the buffer outlives the call.
+    unsafe { pool.run_part(part, body) };
+    let release = |mut written: Written<T>| mem::take(&mut written.len);
+    assert_eq!(outputs.into_ordered().map(release).sum::<usize>(), len);
+    // SAFETY: every place has been written, and nothing else owns the results.
+    unsafe { results.set_len(len) };
+    results
+}
