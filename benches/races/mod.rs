@@ -10,6 +10,7 @@ mod forks;
 mod front_ends;
 mod jobs;
 mod keys;
+mod loops;
 mod priorities;
 mod queues;
 mod results;
@@ -63,6 +64,7 @@ pub fn for_each_allocator() -> Vec<Race> {
         results::scopes(),
         results::maps(),
         forks::races(),
+        loops::races(),
         front_ends::messages(),
         front_ends::graphs(),
         costs::latency(),

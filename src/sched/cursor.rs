@@ -9,10 +9,10 @@
 //! A piece leaves something in the range, so an empty range means that a thief has been. If the piece is then
 //! taking longer than it should, its items have turned slow, and the thread hands the rest back.
 
-use std::mem;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
+use std::{hint, mem};
 
 use super::frame::{with_link, with_link_under};
 use super::pace::{Pace, TAPER};
@@ -22,7 +22,7 @@ use crate::base::priority::Priority;
 use crate::base::sync::UNDER_LOOM;
 use crate::base::unwind;
 use crate::thread::atomic_range::AtomicRange;
-use crate::thread::level::OpenLevel;
+use crate::thread::level::{Level, OpenLevel};
 use crate::thread::lineage::{Lineage, Link};
 use crate::thread::ranges::{MAX_CHUNK, Ranges, cut_near};
 use crate::wait::spin;
@@ -32,7 +32,18 @@ pub(crate) const MAX_LOOP_LEN: u32 = 1 << 31;
 
 /// How long a thread waits before it takes items that another is about to run. If they are gone by then, they
 /// were not worth the cache misses.
-const HOLD_BACK: Duration = Duration::from_micros(2);
+const HOLD_BACK: Duration = Duration::from_micros(3);
+
+/// How many short loops in a row an invited worker watches before it goes to the next one anyway.
+const MAX_WATCHED: usize = 32;
+
+/// Whether the compiler may know the length of a whole chunk. If it does, it unrolls the chunk, which suits a
+/// reduction. But it vectorises writes that might overlap reads only in a loop that it has not unrolled.
+#[derive(Clone, Copy)]
+pub(crate) enum ChunkLen {
+    Known,
+    Hidden,
+}
 
 /// What a helper needs of the caller's stack.
 struct Loop<'a> {
@@ -56,12 +67,9 @@ impl Pool {
             // An unwind would free what the helpers are using.
             unwind::forbid(|| {
                 with_link(Link::Flag(ranges.stop_flag()), |lineage| {
+                    open.level.note_new_loop();
                     let shared = Loop { body, lineage };
-                    ranges.begin(
-                        len,
-                        self.most_thieves() as u32 + 1,
-                        NonNull::from(&shared).cast(),
-                    );
+                    ranges.begin(len, self.loop_width() as u32, NonNull::from(&shared).cast());
                     let mut cursor = LoopCursor::new(self, open, ranges, Thief { record, is_free });
                     if cursor.take_piece() {
                         body(&mut cursor);
@@ -74,12 +82,26 @@ impl Pool {
         })
     }
 
+    /// For a worker that has an invitation to this level. Waits while the level has one short loop after another,
+    /// which then need invite nobody else.
+    pub(super) fn let_short_loops_pass(&self, level: &Level) {
+        let mut watched = None;
+        for _ in 0..MAX_WATCHED {
+            let untried = level.untried_loop();
+            if untried.is_none() || untried == watched || watched.is_some() && self.lanes.span() > 0
+            {
+                return;
+            }
+            watched = untried;
+            hold_back(|| false);
+        }
+    }
+
     /// Runs items of the level's loop. Returns whether it had any.
     pub(super) fn help_with_loop(&self, open: OpenLevel<'_>, thief: Thief) -> bool {
-        let Some(ranges) = open.ranges().get().filter(|ranges| !ranges.is_empty()) else {
+        let Some(ranges) = open.ranges().get() else {
             return false;
         };
-        hold_back();
         let mut cursor = LoopCursor::new(self, open, ranges, thief);
         if !cursor.take_piece() {
             return false;
@@ -96,9 +118,9 @@ impl Pool {
     }
 }
 
-fn hold_back() {
+fn hold_back(is_over: impl Fn() -> bool) {
     let start = Instant::now();
-    while !UNDER_LOOM && start.elapsed() < HOLD_BACK {
+    while !UNDER_LOOM && !is_over() && start.elapsed() < HOLD_BACK {
         spin::pause();
     }
 }
@@ -149,19 +171,51 @@ impl<'a> LoopCursor<'a> {
         self.ranges.stop_flag().is_raised()
     }
 
-    /// The first chunk of the next run.
+    /// The first index of the next run, if there is one.
     #[inline]
-    pub(crate) fn first_chunk(&mut self) -> Option<Range<u32>> {
-        (!self.piece.is_empty() && !self.is_stopped()).then(|| self.cut_chunk())
+    pub(crate) fn next_run(&self) -> Option<u32> {
+        (!self.piece.is_empty() && !self.is_stopped()).then_some(self.piece.start)
     }
 
-    /// The chunk that follows the last, unless the run has ended.
+    /// Passes `value` through `step` with the start and length of each chunk of that run.
+    /// Also returns the index after the run's last.
     #[inline]
-    pub(crate) fn next_chunk(&mut self) -> Option<Range<u32>> {
-        let may_leave = self.thief.is_free && self.pool.lanes.has_priorities();
+    pub(crate) fn try_fold_run<T, E>(
+        &mut self,
+        whole: ChunkLen,
+        mut value: T,
+        mut step: impl FnMut(T, u32, u32) -> Result<T, E>,
+    ) -> Result<(T, u32), E> {
+        let (own, stop, lanes) = (self.own, self.ranges.stop_flag(), &self.pool.lanes);
+        let may_leave = self.thief.is_free;
+        let whole_len = match whole {
+            ChunkLen::Known => MAX_CHUNK,
+            ChunkLen::Hidden => hint::black_box(MAX_CHUNK),
+        };
         let is_disturbed =
-            self.piece.is_empty() || self.own.is_empty() || self.is_stopped() || may_leave;
-        (!is_disturbed || self.look_up()).then(|| self.cut_chunk())
+            || own.is_empty() || stop.is_raised() || may_leave && lanes.has_priorities();
+        loop {
+            let mut next = self.piece.start;
+            let whole_end = next + self.whole_chunks() * MAX_CHUNK;
+            if next == whole_end {
+                let (start, len) = (next, self.short_chunk());
+                next += len;
+                self.piece.start = next;
+                value = step(value, start, len)?;
+            }
+            // Quick items spend their time here.
+            while next < whole_end {
+                next += MAX_CHUNK;
+                self.piece.start = next;
+                value = step(value, next - MAX_CHUNK, whole_len)?;
+                if is_disturbed() {
+                    break;
+                }
+            }
+            if (self.piece.is_empty() || is_disturbed()) && !self.look_up() {
+                return Ok((value, next));
+            }
+        }
     }
 
     /// Indexes that are not to be run, if the loop has been stopped.
@@ -173,19 +227,30 @@ impl<'a> LoopCursor<'a> {
             return Some(mem::take(&mut self.piece));
         }
         let claim = || self.ranges.claim(MAX_LOOP_LEN);
-        let rest = claim().or_else(|| self.ranges.steal(self.thief.record, true))?;
+        let rest = claim().or_else(|| self.ranges.steal_whole(self.thief.record))?;
         self.taken += rest.len() as u32;
         Some(rest)
     }
 
-    /// A chunk crosses no multiple of `MAX_CHUNK`.
+    /// How many chunks of `MAX_CHUNK` come next. They start at multiples of that, and stop short of the loop's end.
     #[inline]
-    fn cut_chunk(&mut self) -> Range<u32> {
-        let Range { start, end } = self.piece;
-        let longest = ((end - start + self.beyond) / TAPER).max(1);
-        let len = longest.min(end - start).min(MAX_CHUNK - start % MAX_CHUNK);
-        self.piece.start += len;
-        start..start + len
+    fn whole_chunks(&self) -> u32 {
+        let len = self.piece.len() as u32;
+        match self.piece.start % MAX_CHUNK {
+            0 => len.min((len + self.beyond).saturating_sub(MAX_CHUNK)) / MAX_CHUNK,
+            _ => 0,
+        }
+    }
+
+    /// The length of the next chunk, if that is not whole.
+    #[inline]
+    fn short_chunk(&self) -> u32 {
+        let len = self.piece.len() as u32;
+        let longest = len.min(MAX_CHUNK - self.piece.start % MAX_CHUNK);
+        match len + self.beyond {
+            left if left < 2 * MAX_CHUNK => longest.min(left / TAPER).max(1),
+            _ => longest,
+        }
     }
 
     /// Sees to whatever has happened since the last chunk. Returns whether the run goes on.
@@ -204,7 +269,8 @@ impl<'a> LoopCursor<'a> {
             self.measure();
         } else if self.own.is_empty() && self.pace.is_late() {
             self.hand_back();
-            self.pool.recruit(self.open, 1, false);
+            self.invite(1);
+            self.pace.restart();
         } else {
             return true;
         }
@@ -217,10 +283,19 @@ impl<'a> LoopCursor<'a> {
             return;
         }
         let left = self.own.load().len() as u32 + self.ranges.unclaimed();
-        match self.pace.end_piece(left).min(left) {
-            0 => {}
-            workers => self.pool.recruit(self.open, workers as usize, false),
+        let workers = self.pace.end_piece(left).min(left);
+        if let Some(is_quick) = self.pace.is_quick() {
+            self.ranges.set_quick(is_quick);
         }
+        if workers > 0 {
+            self.open.level.note_long_loop();
+            self.invite(workers as usize);
+        }
+    }
+
+    fn invite(&self, wanted: usize) {
+        let useful = self.pool.useful_helpers(self.open, self.ranges, wanted);
+        self.pool.recruit(self.open, useful, false);
     }
 
     fn hand_back(&mut self) {
@@ -231,6 +306,7 @@ impl<'a> LoopCursor<'a> {
             self.taken -= rest.len() as u32;
         }
         self.pace = Pace::UNKNOWN;
+        self.ranges.set_quick(false);
     }
 
     /// Returns false if the loop has no items left to take.
@@ -241,7 +317,7 @@ impl<'a> LoopCursor<'a> {
             let shorten = |range: Range<u32>| {
                 let len = self.pace.piece_len(range.len() as u32 + unclaimed);
                 let last = range.clone().next_back()?;
-                let end = cut_near(&range, last.min(range.start + len));
+                let end = cut_near(&range, range.start + len).min(last);
                 Some(end.max(range.start + 1)..range.end)
             };
             if let Some((before, after)) = self.own.update(shorten) {
@@ -249,9 +325,11 @@ impl<'a> LoopCursor<'a> {
                 self.beyond = after.len() as u32 + unclaimed;
                 if has_offered {
                     self.recruit(after.len());
+                    // That may have woken a worker, which is no measure of the items.
+                    self.pace.restart();
                 }
                 self.taken += self.piece.len() as u32;
-                self.pace.begin_piece(self.piece.len() as u32);
+                self.pace.len = self.piece.len() as u32;
                 return true;
             }
             let Some(range) = self.find_range(unclaimed > 0) else {
@@ -269,7 +347,7 @@ impl<'a> LoopCursor<'a> {
             let more = in_range + self.ranges.unclaimed_shares() as usize;
             self.pool.recruit_for_rest(self.open, more);
         } else if in_range > 0 {
-            self.pool.recruit(self.open, 1, false);
+            self.invite(1);
         }
     }
 
@@ -280,12 +358,16 @@ impl<'a> LoopCursor<'a> {
         {
             return Some(range);
         }
-        if self.ranges.is_empty() {
+        let (ranges, record) = (self.ranges, self.thief.record);
+        if ranges.is_empty() {
             return None;
         }
-        hold_back();
+        let plenty = self.pace.items_in(2 * HOLD_BACK);
         // Their owner may have left these behind because they are slow.
         self.pace = Pace::UNKNOWN;
-        self.ranges.steal(self.thief.record, false)
+        ranges.steal_half(record, plenty).or_else(|| {
+            hold_back(|| ranges.is_empty());
+            ranges.steal_half(record, 1)
+        })
     }
 }

@@ -155,7 +155,11 @@ impl Pool {
 /// Leaves the current thread with no private half. Only its innermost frame can have any.
 #[inline]
 fn offer_all() {
-    with_innermost(|frame| _ = frame.inspect(|frame| frame.offer(CAPACITY)));
+    with_innermost(|frame| {
+        _ = frame
+            .filter(|frame| frame.has_private())
+            .inspect(|frame| frame.offer(CAPACITY))
+    });
 }
 
 /// Calls `f` with `link` added to the current lineage.
@@ -240,6 +244,11 @@ impl Frame<'_> {
     }
 
     #[inline]
+    fn has_private(&self) -> bool {
+        self.offered.get() < self.len.get()
+    }
+
+    #[inline]
     fn has_enough_offers(&self) -> bool {
         self.halves().is_any_offered(self.oldest_wanted.get())
     }
@@ -270,9 +279,6 @@ impl Frame<'_> {
     /// Offers the oldest private halves, until `wanted` are on offer or none is private.
     fn offer(&self, wanted: usize) {
         let start = self.offered.get();
-        if start == self.len.get() {
-            return;
-        }
         let missing = wanted.saturating_sub(self.halves().offered_count());
         let end = self.len.get().min(start + missing);
         if end == start {

@@ -37,7 +37,7 @@ mod waiter;
 mod worker;
 mod wrapped;
 
-pub(crate) use cursor::{LoopCursor, MAX_LOOP_LEN};
+pub(crate) use cursor::{ChunkLen, LoopCursor, MAX_LOOP_LEN};
 pub(crate) use end::{Fate, Taken, Waited, run_recorded};
 pub(crate) use frame::{Frame, with_link, with_link_under};
 pub(crate) use keeper::Keeper;

@@ -6,21 +6,24 @@ use std::time::{Duration, Instant};
 use crate::base::sync::UNDER_LOOM;
 use crate::thread::ranges::MAX_CHUNK;
 
-/// How long a piece should take.
+/// How long a piece should take at first, and at most.
 const PIECE_TIME: Duration = Duration::from_micros(4);
+const MAX_PIECE_TIME: Duration = Duration::from_micros(32);
 
 /// How much work is worth inviting one more worker for.
 const WORK_PER_WORKER: Duration = Duration::from_micros(16);
 
-/// A chunk has at most one in this many of the items that are left, so the last few can be shared out.
+/// Near a loop's end, a chunk has at most one in this many of the items that are left, so the last few can be shared out.
 pub(super) const TAPER: u32 = 8;
 
 /// Under loom, pieces have two items and are always late.
 pub(super) struct Pace {
     /// How many items the next piece should have.
     pub(super) wanted: u32,
-    /// When the current piece began, and its length.
-    piece: Option<(Instant, u32)>,
+    /// How many the current piece has.
+    pub(super) len: u32,
+    /// When that began.
+    start: Option<Instant>,
     /// The seconds that each item of the last piece took.
     last_item_time: f32,
 }
@@ -28,7 +31,8 @@ pub(super) struct Pace {
 impl Pace {
     pub(super) const UNKNOWN: Self = Self {
         wanted: 1,
-        piece: None,
+        len: 0,
+        start: None,
         last_item_time: 0.0,
     };
 
@@ -41,24 +45,49 @@ impl Pace {
         }
     }
 
-    pub(super) fn begin_piece(&mut self, len: u32) {
-        self.piece = (!UNDER_LOOM).then(|| (Instant::now(), len));
+    /// Whether a whole chunk fits in a piece, once that is known.
+    pub(super) fn is_quick(&self) -> Option<bool> {
+        match self.wanted {
+            1 => Some(false),
+            MAX_CHUNK.. => Some(true),
+            _ => None,
+        }
+    }
+
+    /// How many items would take this long. It is too many if that is not known.
+    pub(super) fn items_in(&self, time: Duration) -> u32 {
+        (time.as_secs_f32() / self.last_item_time) as u32
+    }
+
+    pub(super) fn restart(&mut self) {
+        self.start = (!UNDER_LOOM).then(Instant::now);
     }
 
     pub(super) fn is_late(&self) -> bool {
-        (self.piece).is_none_or(|(start, _)| start.elapsed() > 2 * PIECE_TIME)
+        self.start
+            .is_none_or(|start| start.elapsed() > 2 * PIECE_TIME)
     }
 
     /// Returns how many workers the items that are `left` are worth, or 0 if it is too soon to tell.
     pub(super) fn end_piece(&mut self, left: u32) -> u32 {
-        let Some((start, len)) = self.piece else {
+        let Some(start) = &mut self.start else {
             return 0;
         };
-        let time = start.elapsed();
-        let item_time = time.as_secs_f32() / len as f32;
-        // It grows through 1, 2, 8 and 128, so that a short loop reads the clock only a few times.
-        let longest = self.wanted.saturating_pow(2).saturating_mul(2).min(1 << 20);
-        self.wanted = ((PIECE_TIME.as_secs_f32() / item_time) as u32).clamp(1, longest);
+        let now = Instant::now();
+        let time = now - mem::replace(start, now);
+        let item_time = time.as_secs_f32() / self.len as f32;
+        if time < PIECE_TIME && self.len < self.wanted.min(MAX_CHUNK) {
+            // The piece was cut short, and its time is mostly overhead.
+            return 0;
+        }
+        // Quick items can be handed back at any chunk, so their pieces may go on growing.
+        let aim = match self.len {
+            ..MAX_CHUNK => PIECE_TIME,
+            _ => (2 * time).clamp(PIECE_TIME, MAX_PIECE_TIME),
+        };
+        // It grows through 1, 8 and 512, so that a short loop reads the clock only a few times.
+        let longest = self.wanted.saturating_pow(2).saturating_mul(8).min(1 << 20);
+        self.wanted = ((aim.as_secs_f32() / item_time) as u32).clamp(1, longest);
         // A page fault or a cold cache slows one piece, so two must agree.
         let agreed = mem::replace(&mut self.last_item_time, item_time).min(item_time);
         match time < PIECE_TIME / 2 {

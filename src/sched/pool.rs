@@ -116,7 +116,7 @@ impl Pool {
             self.records.total(event)
         });
         let arrivals = || {
-            let (kept, tail) = (total(Event::Kept), self.lanes.tail());
+            let (kept, tail) = (total(Event::Kept) + total(Event::Nested), self.lanes.tail());
             (kept + tail.claimed, tail.claimed - tail.pushed)
         };
         let (arrived_before, _) = arrivals();

@@ -11,6 +11,7 @@ use super::pool::Pool;
 use crate::store::job::{Kind, Work};
 use crate::thread::level::{LevelId, OpenLevel};
 use crate::thread::membership;
+use crate::thread::ranges::Ranges;
 
 /// The most workers that a level invites at once. A pool may have no limit of its own.
 const MAX_INVITED: usize = 256;
@@ -29,8 +30,27 @@ impl Work for Invitation {
 impl Pool {
     /// How many workers a level may count on.
     #[inline]
-    pub(super) fn most_thieves(&self) -> usize {
+    fn most_thieves(&self) -> usize {
         self.sizing.max().min(MAX_INVITED)
+    }
+
+    /// How many threads a loop of quick items runs on, its caller among them. One more would only compete for
+    /// their cores. Slow items may be waiting for something else, and get every worker.
+    pub(super) fn loop_width(&self) -> usize {
+        self.most_thieves().max(2)
+    }
+
+    /// How many of the `wanted` helpers the level's loop can use.
+    pub(super) fn useful_helpers(
+        &self,
+        open: OpenLevel<'_>,
+        ranges: &Ranges,
+        wanted: usize,
+    ) -> usize {
+        match ranges.is_quick() {
+            true => wanted.min(self.loop_width().saturating_sub(open.visitors() + 1)),
+            false => wanted,
+        }
     }
 
     /// For a thread that has just offered work on `open`, enough for `wanted` thieves. The owner of a half or a
@@ -44,7 +64,7 @@ impl Pool {
                 .max(1);
         }
         // A waiter that is woken may take something else, so a job does not rely on one.
-        (self.records).wake_waiters(open, if is_job { usize::MAX } else { wanted });
+        (self.records).wake_waiters(open, if is_job { usize::MAX } else { wanted.max(1) });
         for _ in 0..open.level.invite(open.priority(), wanted as i32) {
             self.invite(open, is_job);
         }
@@ -66,10 +86,13 @@ impl Pool {
     /// the items to double their thieves, if there are as many as `more`.
     pub(super) fn recruit_for_rest(&self, open: OpenLevel<'_>, more: usize) {
         let has_job = !open.jobs().is_empty();
-        let shared = match more {
+        let mut shared = match more {
             0 => usize::from(has_job || open.has_items()),
             _ => more.min(open.visitors()).max(1),
         };
+        if let Some(ranges) = open.ranges().get().filter(|_| !has_job) {
+            shared = self.useful_helpers(open, ranges, shared);
+        }
         match shared + open.level.halves.offered_count() {
             0 => {}
             wanted => self.recruit(open, wanted, has_job),

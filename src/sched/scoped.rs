@@ -5,7 +5,7 @@ use super::pool::Pool;
 use crate::base::error::JobFault;
 use crate::base::priority::Priority;
 use crate::queue::{Cursor, EntryId};
-use crate::store::job::Job;
+use crate::store::job::{Job, Work};
 use crate::thread::counts::Event;
 use crate::thread::level::OpenLevel;
 use crate::thread::pending::OWNERS_CREDIT;
@@ -34,15 +34,14 @@ impl Pool {
     pub(crate) fn push_nested(
         &self,
         open: OpenLevel<'_>,
-        job: Job,
+        job: impl Work,
         depth_first: bool,
     ) -> Option<EntryId> {
         if self.is_discarding() {
             self.record(Event::Cancelled);
-            self.abort(job, JobFault::Discarded);
+            self.abort(Job::new(job), JobFault::Discarded);
             return None;
         }
-        self.record(Event::Kept);
         self.record(Event::Nested);
         let entry = match depth_first.then(|| self.own_record()).flatten() {
             // SAFETY: the record is this thread's.

@@ -20,6 +20,7 @@ impl Pool {
     /// Returns whether the level still had work.
     pub(super) fn accept_invitation(&self, Invitation(id): Invitation, lane: &Lane) -> bool {
         let (levels, depth) = (self.records.levels(id.record as usize), id.depth as usize);
+        self.let_short_loops_pass(levels.get(depth));
         levels.get(depth).end_invitation(lane.priority);
         let record = self.own_record().expect("a worker has a record");
         let is_free = true;

@@ -80,8 +80,7 @@ impl Frame<'_> {
     fn wait(&self, place: Place, mut lead: usize, has_ended: impl Fn() -> bool) {
         let (pool, record, is_free) = (self.pool, place.waiter, false);
         let (records, stack) = (&pool.records, pool.records.stack(record));
-        let may_take =
-            |open: OpenLevel<'_>| open.places().any(|above| above == place) && open.has_work();
+        let may_take = |open: OpenLevel<'_>| open.descends_from(place) && open.has_work();
         let steal =
             |open: OpenLevel<'_>| may_take(open) && pool.steal(open, Thief { record, is_free });
         // An unwind would free what the thief is using.

@@ -14,6 +14,7 @@ use crate::base::deadline::Deadline;
 use crate::base::error::BoxError;
 use crate::base::unwind::{self, Payload};
 use crate::lane::{Consumer, Lane, Popped};
+use crate::store::blocks;
 use crate::store::job::{Job, Kind};
 use crate::thread::context;
 use crate::thread::counts::Counts;
@@ -83,6 +84,7 @@ fn run_factory(pool: &Pool, factory: &Factory, index: usize) -> bool {
 
 /// Returns once the worker has retired.
 fn work(pool: &Pool, member: &Membership<'_>, lease: &Lease<'_>, index: usize) {
+    blocks::prepare();
     let mut consumer = Consumer::new(&pool.lanes, index);
     let (finished, idle_since) = (0, Instant::now());
     let mut busy = Busy {

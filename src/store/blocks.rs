@@ -2,13 +2,15 @@
 //!
 //! One thread allocates these and another frees them, which is the slowest case for most allocators,
 //! and takes their locks. So each thread cuts *blocks* from a *chunk* of its own, and whoever releases
-//! a chunk's last block puts the chunk on a free list for any thread to use again.
+//! a chunk's last block puts the chunk on a free list for any thread to use again. A block that
+//! its own thread releases in time is cut again at once, so recursion touches no shared line.
 //!
 //! # Access rules
 //!
 //! 1. A chunk's count starts at [`CHARGE`], as if all its blocks had been cut already. So the thread
 //!    that cuts them needs no atomic operation.
-//! 2. Releasing a block subtracts 1. When the thread moves on, it subtracts what it did not use.
+//! 2. Releasing a block subtracts 1, unless the thread that is cutting the chunk takes the block back. When
+//!    that thread moves on, it subtracts all but 1 for each block that it has cut and not taken back.
 //! 3. Whoever brings the count to 0 owns the chunk.
 
 use std::cell::Cell;
@@ -48,7 +50,8 @@ unsafe fn release_share(chunk: NonNull<Chunk>, count: usize) {
 /// One thread's current chunk.
 struct Cutter {
     chunk: Cell<Option<NonNull<Chunk>>>,
-    free_lines: Cell<usize>,
+    /// A bit for each line.
+    free_lines: Cell<u64>,
     blocks: Cell<usize>,
 }
 
@@ -63,27 +66,47 @@ impl Cutter {
 
     #[inline]
     fn cut(&self, lines: usize) -> (NonNull<u8>, Source) {
-        if self.free_lines.get() < lines {
-            self.move_on();
-        }
-        let (chunk, free_lines) = (self.chunk.get(), self.free_lines.get());
-        self.free_lines.set(free_lines - lines);
+        let free = self.free_lines.get();
+        let starts = (0..lines).fold(free, |starts, offset| starts & free >> offset);
+        let first = match starts {
+            0 => self.move_on(),
+            _ => starts.trailing_zeros() as usize,
+        };
+        let chunk = self.chunk.get();
+        self.free_lines
+            .set(self.free_lines.get() ^ bits(first, lines));
         self.blocks.set(self.blocks.get() + 1);
         // SAFETY: there are free lines, so there is a chunk, which the cutter's share keeps alive.
         (
-            unsafe { Chunk::line(chunk.unwrap_unchecked(), LINES - free_lines) },
+            unsafe { Chunk::line(chunk.unwrap_unchecked(), first) },
             Source(chunk),
         )
     }
 
+    /// Returns whether the block is in the current chunk. If so, its lines can be cut again.
+    #[inline]
+    fn take_back(&self, chunk: NonNull<Chunk>, block: NonNull<u8>, lines: usize) -> bool {
+        let is_own = self.chunk.get() == Some(chunk);
+        if is_own {
+            // SAFETY: the cutter's share keeps the chunk alive.
+            let first = (block.addr().get() - unsafe { Chunk::line(chunk, 0) }.addr().get()) / LINE;
+            self.free_lines
+                .set(self.free_lines.get() | bits(first, lines));
+            self.blocks.set(self.blocks.get() - 1);
+        }
+        is_own
+    }
+
+    /// Returns the first free line of the next chunk.
     #[inline(never)]
-    fn move_on(&self) {
+    fn move_on(&self) -> usize {
         self.let_go();
         let chunk = FREE_LIST.take().unwrap_or_else(Chunk::allocate);
         // SAFETY: this thread owns the chunk. Relaxed: whatever passes on a block publishes this too.
         unsafe { &(*chunk.as_ptr()).count }.store(CHARGE, Relaxed);
         self.chunk.set(Some(chunk));
-        self.free_lines.set(LINES);
+        self.free_lines.set(bits(0, LINES));
+        0
     }
 
     fn let_go(&self) {
@@ -92,6 +115,18 @@ impl Cutter {
             // SAFETY: this is the part of the charge that no block stands for (rule 2).
             unsafe { release_share(chunk, CHARGE - self.blocks.take()) };
         }
+    }
+}
+
+#[inline]
+fn bits(first: usize, count: usize) -> u64 {
+    ((1 << count) - 1) << first
+}
+
+const fn lines_of<T>() -> usize {
+    match size_of::<T>() {
+        0 => 1,
+        size => size.div_ceil(LINE),
     }
 }
 
@@ -110,7 +145,7 @@ unsafe impl Send for Source {}
 // SAFETY: as above.
 unsafe impl Sync for Source {}
 
-/// Sets up this thread's thread-local, which may lock, so that `allocate` never has to.
+/// Sets up this thread's thread-local, which may lock, so that no use of a block has to.
 pub(crate) fn prepare() {
     if !UNDER_LOOM {
         free_list::prepare();
@@ -123,8 +158,7 @@ pub(crate) fn prepare() {
 pub(crate) fn allocate<T>() -> (NonNull<T>, Source) {
     if size_of::<T>() <= MAX_BLOCK && align_of::<T>() <= LINE && uses_chunks() {
         // A thread-local's destructor may submit a job after `CUTTER` is gone.
-        let lines = size_of::<T>().div_ceil(LINE).max(1);
-        if let Ok((block, source)) = CUTTER.try_with(|cutter| cutter.cut(lines)) {
+        if let Ok((block, source)) = CUTTER.try_with(|cutter| cutter.cut(lines_of::<T>())) {
             poison::allow_use(block, size_of::<T>());
             return (block.cast(), source);
         }
@@ -147,7 +181,11 @@ unsafe fn release<T>(block: NonNull<T>, source: Source) {
         match source.0 {
             Some(chunk) => {
                 poison::forbid_use(block.cast(), size_of::<T>());
-                release_share(chunk, 1);
+                let take_back =
+                    |cutter: &Cutter| cutter.take_back(chunk, block.cast(), lines_of::<T>());
+                if !CUTTER.try_with(take_back).unwrap_or(false) {
+                    release_share(chunk, 1);
+                }
             }
             None => drop(Box::from_raw(block.cast::<MaybeUninit<T>>().as_ptr())),
         }

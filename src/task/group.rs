@@ -70,16 +70,26 @@ impl<'a> Group<'a> {
     /// For the owner, once every job has ended.
     #[inline]
     pub(crate) fn failures(&self) -> Failures {
-        Failures {
-            unjoined: self.unjoined.take(),
-            has_undelivered: self.undelivered.load(Relaxed) > 0,
-            // Nobody misses a job of a scope that has been cancelled.
-            lost: self.lost.take().filter(|_| !self.cancelled.is_raised()),
-        }
+        let (unjoined, has_undelivered) =
+            (self.unjoined.take(), self.undelivered.load(Relaxed) > 0);
+        // Nobody misses a job of a scope that has been cancelled.
+        let lost = self.lost.take().filter(|_| !self.cancelled.is_raised());
+        let has_any = unjoined.is_some() || has_undelivered || lost.is_some();
+        Failures(has_any.then(|| {
+            Box::new(Details {
+                unjoined,
+                has_undelivered,
+                lost,
+            })
+        }))
     }
 }
 
-pub(crate) struct Failures {
+/// It has one word, since copying more out of every scope slows small ones measurably.
+pub(crate) struct Failures(Option<Box<Details>>);
+
+#[derive(Default)]
+struct Details {
     unjoined: Option<Payload>,
     /// Whether a panic is still in its task, because the handle was forgotten.
     has_undelivered: bool,
@@ -92,20 +102,21 @@ impl Failures {
     #[inline]
     #[track_caller]
     pub(crate) fn raise<T>(
-        mut self,
+        self,
         reporter: &Reporter,
         body: Result<T, Payload>,
         came_first: bool,
     ) -> (T, Option<String>) {
-        if let Some(later) = self.unjoined.take_if(|_| came_first || body.is_err()) {
+        let mut details = self.0.map_or_else(Details::default, |details| *details);
+        if let Some(later) = details.unjoined.take_if(|_| came_first || body.is_err()) {
             reporter.report(later);
         }
-        match (body, self.unjoined) {
+        match (body, details.unjoined) {
             (Err(payload), _) | (_, Some(payload)) => panic::resume_unwind(payload),
-            _ if self.has_undelivered => {
+            _ if details.has_undelivered => {
                 panic!("a scoped job panicked, and its handle was forgotten")
             }
-            (Ok(output), None) => (output, self.lost),
+            (Ok(output), None) => (output, details.lost),
         }
     }
 }

@@ -19,11 +19,11 @@ pub(crate) enum Event {
     Cancelled,
     /// A job has been refused.
     Rejected,
-    /// A job has begun to wait outside the lanes.
+    /// A job has begun to wait outside the lanes and the levels.
     Kept,
     /// A proxy has entered a lane, which has counted it as a job.
     Proxied,
-    /// A job has entered a scope's level. It counts as `Kept` as well.
+    /// A job has entered a scope's level.
     Nested,
     /// A job has left a scope's level.
     Unnested,

@@ -22,7 +22,7 @@ use crate::base::once_box::OnceBox;
 use crate::base::sync::atomic::AtomicUsize;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::sync::{UNDER_LOOM, UnsafeCell};
-use crate::store::job::Job;
+use crate::store::job::{Job, Work};
 
 const FIRST_RING_LEN: usize = if UNDER_LOOM { 2 } else { 32 };
 
@@ -100,25 +100,28 @@ impl Ring {
         &self.slots[self.offset(position)]
     }
 
-    /// Returns the job's offset, or leaves it with the caller if the ring is full.
+    /// Returns the work's offset, or hands it back if the ring is full.
     ///
     /// # Safety
     ///
     /// The current thread is the deque's owner.
     #[inline]
-    unsafe fn push(&self, job: &mut Option<Job>, address: usize) -> Option<usize> {
+    unsafe fn push<W: Work>(&self, work: W) -> Result<usize, W> {
         self.close_gaps();
         let Range { start, end } = self.positions.load();
         let slot = self.slot(end);
         if end.wrapping_sub(start) as usize == self.slots.len() || !slot.is_empty() {
-            return None;
+            return Err(work);
         }
+        let address = work.address();
+        assert!(address > TAKEN, "only a task has an address");
         // SAFETY: the slot is empty, and this is the owner (rule 1).
-        slot.job.with_mut(|slot| unsafe { slot.write(job.take()) });
+        slot.job
+            .with_mut(|slot| unsafe { slot.write(Some(Job::new(work))) });
         // Release: pairs with the Acquire in `Slot::take`.
         slot.state.store(address, Release);
         (self.positions).update(|before| Some(before.start..end.wrapping_add(1)));
-        Some(self.offset(end))
+        Ok(self.offset(end))
     }
 
     /// For the owner. Without this, jobs that are joined as they are spawned would fill ring after ring.
@@ -176,16 +179,15 @@ impl Deque {
     ///
     /// The current thread is the deque's owner: no other pushes meanwhile.
     #[inline]
-    pub(crate) unsafe fn push(&self, job: Job) -> usize {
-        let (address, mut job) = (job.address(), Some(job));
-        assert!(address > TAKEN, "only a task has an address");
+    pub(crate) unsafe fn push(&self, mut work: impl Work) -> usize {
         let first = || self.0.get_or_init(|| Ring::new(FIRST_RING_LEN));
         let mut ring = self.last_used().unwrap_or_else(first);
         loop {
             // SAFETY: this is the owner.
-            if let Some(offset) = unsafe { ring.push(&mut job, address) } {
+            match unsafe { ring.push(work) } {
                 // Each ring is twice the last, so the highest bit names the ring.
-                return ring.slots.len() + offset;
+                Ok(offset) => return ring.slots.len() + offset,
+                Err(refused) => work = refused,
             }
             ring = ring.larger.get_or_init(|| Ring::new(2 * ring.slots.len()));
         }

@@ -11,7 +11,7 @@ use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::base::sync::atomic::{AtomicU32, AtomicUsize};
 use crate::base::sync::{UNDER_LOOM, UnsafeCell};
 use crate::queue::{Cursor, EntryId, Queue};
-use crate::store::job::Job;
+use crate::store::job::{Job, Work};
 
 /// No more than a segment, so that a slot's index is below every id in the queue.
 const SLOTS: usize = if UNDER_LOOM { 2 } else { 8 };
@@ -41,13 +41,13 @@ impl Default for JobList {
 impl JobList {
     /// Publishes the job by a `SeqCst` read-modify-write.
     #[inline]
-    pub(crate) fn push(&self, job: Job) -> EntryId {
+    pub(crate) fn push(&self, work: impl Work) -> EntryId {
         let draw = |drawn| (drawn < SLOTS).then(|| drawn + 1);
         let Ok(index) = self.drawn.fetch_update(Relaxed, Relaxed, draw) else {
-            return self.push_to_overflow(job);
+            return self.push_to_overflow(Job::new(work));
         };
         // SAFETY: this thread drew the slot, which is empty.
-        self.slots[index].with_mut(|slot| unsafe { slot.write(Some(job)) });
+        self.slots[index].with_mut(|slot| unsafe { slot.write(Some(Job::new(work))) });
         // SeqCst: releases the job to `take_slot`, and precedes the loads in `recruit`.
         self.full.fetch_or(1 << index, SeqCst);
         EntryId::new(index as u64)

@@ -19,9 +19,9 @@ use super::ranges::Ranges;
 use super::scope_jobs::ScopeJobs;
 use crate::base::once_box::OnceBox;
 use crate::base::priority::Priority;
-use crate::base::sync::UnsafeCell;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crate::base::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, fence};
+use crate::base::sync::{UNDER_LOOM, UnsafeCell};
 use crate::base::unwind::defer;
 use crate::wait::wait_list::WaitList;
 
@@ -54,6 +54,9 @@ pub(crate) struct Level {
     invitations: CachePadded<[AtomicI32; Priority::COUNT]>,
     /// 0 unless the level has a scope or a loop.
     pending: CachePadded<AtomicU64>,
+    /// Numbers the level's loops, above a bit that is set until the last has proved long. It is only a hint,
+    /// which the models need not explore.
+    loops: std::sync::atomic::AtomicU32,
     pub(crate) halves: Halves,
     contents: UnsafeCell<Contents>,
 }
@@ -67,6 +70,7 @@ impl Default for Level {
             users: CachePadded::default(),
             invitations: CachePadded::default(),
             pending: CachePadded::default(),
+            loops: Default::default(),
             halves: Halves::new(),
             contents: UnsafeCell::new(Contents::default()),
         }
@@ -139,6 +143,24 @@ impl Level {
     pub(super) fn may_have_work(&self) -> bool {
         // Relaxed: the visit orders all that is then used.
         self.halves.has_offers() || self.pending.load(Relaxed) > 0
+    }
+
+    pub(crate) fn note_new_loop(&self) {
+        self.loops
+            .store(self.loops.load(Relaxed).wrapping_add(2) | 1, Relaxed);
+    }
+
+    pub(crate) fn note_long_loop(&self) {
+        let loops = self.loops.load(Relaxed);
+        if loops & 1 == 1 {
+            self.loops.store(loops - 1, Relaxed);
+        }
+    }
+
+    /// A number for the level's loop, unless it has none or that has proved long.
+    pub(crate) fn untried_loop(&self) -> Option<u32> {
+        let has_loop = || (1..=u32::MAX.into()).contains(&self.pending.load(Relaxed));
+        Some(self.loops.load(Relaxed)).filter(|loops| !UNDER_LOOM && loops & 1 == 1 && has_loop())
     }
 
     /// For a thread that has just offered work. Returns how many invitations it must queue, for the level
@@ -233,12 +255,9 @@ impl<'a> OpenLevel<'a> {
         self.place_of_half(halves::CAPACITY)
     }
 
-    /// The places whose waiters may take this level's work, nearest first.
-    #[inline]
-    pub(crate) fn places(self) -> impl Iterator<Item = Place> {
-        [self.place()]
-            .into_iter()
-            .chain(self.ancestors().iter().copied())
+    /// Whether the waiter at `place` may take this level's work.
+    pub(crate) fn descends_from(self, place: Place) -> bool {
+        self.place() == place || self.ancestors().contains(&place)
     }
 
     pub(crate) fn has_items(self) -> bool {

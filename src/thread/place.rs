@@ -46,9 +46,14 @@ impl Origin<'_> {
     /// thread has at most two among them, however deep the work is.
     #[inline]
     pub(super) fn write_ancestors(self, list: &mut Vec<Place>) {
-        let is_visible = |&&older: &&Place| !self.places.iter().any(|place| place.hides(older));
         list.clear();
-        list.extend_from_slice(self.places);
-        list.extend(self.ancestors.iter().filter(is_visible));
+        for &place in self.places {
+            list.push(place);
+        }
+        for &older in self.ancestors {
+            if !self.places.iter().any(|place| place.hides(older)) {
+                list.push(older);
+            }
+        }
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Ranges {
     share: AtomicU32,
     body: AtomicPtr<()>,
     is_stopped: AtomicU64,
+    /// Whether a chunk of the items has lately taken only microseconds. The models need not explore this hint.
+    is_quick: std::sync::atomic::AtomicBool,
 }
 
 impl Ranges {
@@ -52,6 +54,7 @@ impl Ranges {
         self.share.store(share, Relaxed);
         self.body.store(body.as_ptr(), Relaxed);
         self.is_stopped.store(0, Relaxed);
+        self.set_quick(false);
         // SeqCst: releases to `claim`, and precedes the loads in `recruit`.
         self.unclaimed.swap(len.into(), SeqCst);
     }
@@ -64,6 +67,17 @@ impl Ranges {
     #[inline]
     pub(crate) fn stop_flag(&self) -> CancelFlag<'_> {
         CancelFlag::new(&self.is_stopped, 1)
+    }
+
+    pub(crate) fn is_quick(&self) -> bool {
+        self.is_quick.load(Relaxed)
+    }
+
+    pub(crate) fn set_quick(&self, is_quick: bool) {
+        // Every thread reads this line at every chunk.
+        if self.is_quick() != is_quick {
+            self.is_quick.store(is_quick, Relaxed);
+        }
     }
 
     /// Only the thread that has this record moves the range's start, or adds to it.
@@ -97,14 +111,28 @@ impl Ranges {
         })
     }
 
-    /// Takes the back half of some thread's range, or `all` of it. The search starts `after` a record.
-    pub(crate) fn steal(&self, after: usize, all: bool) -> Option<Range<u32>> {
-        let keep_front = |range: Range<u32>| {
-            let kept = if all { 0 } else { range.len() as u32 / 2 };
-            (!range.is_empty()).then(|| range.start..cut_near(&range, range.start + kept))
-        };
+    /// Takes the back half of some thread's range that has `at_least` this many indexes.
+    pub(crate) fn steal_half(&self, after: usize, at_least: u32) -> Option<Range<u32>> {
+        self.steal(after, |range| {
+            let len = range.len() as u32;
+            (len >= at_least.max(1)).then(|| range.start..cut_near(&range, range.start + len / 2))
+        })
+    }
+
+    pub(crate) fn steal_whole(&self, after: usize) -> Option<Range<u32>> {
+        self.steal(after, |range| {
+            (!range.is_empty()).then_some(range.start..range.start)
+        })
+    }
+
+    /// Takes the back of the first range of which `keep` returns the front. The search starts `after` a record.
+    fn steal(
+        &self,
+        after: usize,
+        keep: impl Fn(Range<u32>) -> Option<Range<u32>>,
+    ) -> Option<Range<u32>> {
         let mut victims = self.claimed.iter_after(after);
-        let (before, kept) = victims.find_map(|(range, _)| range.update(keep_front))?;
+        let (before, kept) = victims.find_map(|(range, _)| range.update(&keep))?;
         Some(kept.end..before.end)
     }
 }

@@ -13,6 +13,7 @@ use super::context;
 use super::counts::{Counts, Event};
 use super::level::OpenLevel;
 use super::per_thread::PerThread;
+use super::place::Place;
 use super::work_stack::{Levels, WorkStack};
 use crate::base::once_box::OnceBox;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -131,15 +132,19 @@ impl Records {
         records.filter_map(|(record, index)| record.stack.get().map(|_| index))
     }
 
-    /// Wakes up to `limit` of the waiters that may take the work which the caller has just offered.
+    /// Wakes up to `limit`, which is not 0, of the waiters that may take the work which the caller has just offered.
     #[inline]
-    pub(crate) fn wake_waiters(&self, open: OpenLevel<'_>, limit: usize) {
+    pub(crate) fn wake_waiters(&self, open: OpenLevel<'_>, mut limit: usize) {
         between_seq_cst();
         let record = open.id.record as usize;
-        let told = open
-            .places()
-            .filter(|&place| self.stack(place.waiter).tell(place, record));
-        told.take(limit).for_each(drop);
+        let tell = |place: Place| usize::from(self.stack(place.waiter).tell(place, record));
+        limit -= tell(open.place());
+        for &place in open.ancestors() {
+            if limit == 0 {
+                break;
+            }
+            limit -= tell(place);
+        }
     }
 
     #[inline]

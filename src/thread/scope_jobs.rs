@@ -5,7 +5,7 @@ use super::job_list::JobList;
 use super::per_thread::PerThread;
 use crate::base::once_box::OnceBox;
 use crate::queue::{Cursor, EntryId};
-use crate::store::job::Job;
+use crate::store::job::{Job, Work};
 
 /// Marks an entry in a deque. No queue's entries get this far.
 const IN_DEQUE: u64 = 1 << 62;
@@ -33,10 +33,10 @@ impl ScopeJobs {
     ///
     /// The current thread has leased this record.
     #[inline]
-    pub(crate) unsafe fn push_own(&self, record: usize, job: Job) -> EntryId {
+    pub(crate) unsafe fn push_own(&self, record: usize, work: impl Work) -> EntryId {
         let deque = self.deques.get_or_init(PerThread::default).get(record);
         // SAFETY: the lease makes this thread the deque's owner.
-        let slot = unsafe { deque.push(job) };
+        let slot = unsafe { deque.push(work) };
         EntryId::new(IN_DEQUE | (record as u64) << SLOT_BITS | slot as u64)
     }
 

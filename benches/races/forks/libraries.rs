@@ -53,7 +53,7 @@ impl Library {
     }
 }
 
-/// Defines `run`, given a module's `Context`, `fork`, `fib_by_scopes`, `advance_all` and `compute_all`.
+/// Defines `run`, given a module's `Context`, `fork`, `fib_by_scopes` and `scope_tree`.
 ///
 /// With a trait, every library would have to pass its context by `&mut` as chili does, which would
 /// cost the others a store and a load that their users do not pay.
@@ -73,11 +73,7 @@ macro_rules! define_run {
                     queens(cx, board, board.safe_squares())
                 }
                 Task::Comb { leaves, steps } => comb(cx, leaves, steps),
-                Task::Advance(numbers) => {
-                    advance_all(cx, numbers);
-                    numbers.len() as u64
-                }
-                Task::Compute(items) => compute_all(cx, items),
+                Task::ScopeTree(depth) => scope_tree(cx, depth),
             }
         }
 
@@ -166,19 +162,20 @@ mod on_millpond {
         a + b
     }
 
-    fn advance_all(pool: Context<'_, '_>, numbers: &mut [u64]) {
-        pool.for_each(numbers, work::advance);
-    }
-
-    fn compute_all(pool: Context<'_, '_>, items: &[u64]) -> u64 {
-        pool.map_reduce(items, |&steps| work::compute(steps), |a, b| a + b)
-            .unwrap_or(0)
+    fn scope_tree(pool: Context<'_, '_>, depth: u32) -> u64 {
+        fn spread<'s>(s: &'s millpond::Scope<'s, '_>, leaves: &'s mut [u8]) {
+            match leaves {
+                [leaf] => *leaf += 1,
+                _ => work::quarters(leaves).for_each(|part| drop(s.spawn(|| spread(s, part)))),
+            }
+        }
+        work::count_leaves(depth, |leaves| {
+            pool.scope(|s| drop(s.spawn(|| spread(s, leaves))))
+        })
     }
 }
 
 mod on_rayon {
-    use rayon::prelude::*;
-
     use super::{Board, Node, Task, work};
 
     type Context<'a, 'b> = ();
@@ -206,16 +203,17 @@ mod on_rayon {
         a + b
     }
 
-    fn advance_all((): (), numbers: &mut [u64]) {
-        numbers.par_iter_mut().for_each(work::advance);
-    }
-
-    fn compute_all((): (), items: &[u64]) -> u64 {
-        items.par_iter().map(|&steps| work::compute(steps)).sum()
+    fn scope_tree((): (), depth: u32) -> u64 {
+        fn spread<'s>(s: &rayon::Scope<'s>, leaves: &'s mut [u8]) {
+            match leaves {
+                [leaf] => *leaf += 1,
+                _ => work::quarters(leaves).for_each(|part| s.spawn(|s| spread(s, part))),
+            }
+        }
+        work::count_leaves(depth, |leaves| rayon::scope(|s| spread(s, leaves)))
     }
 }
 
-/// chili has no loops, so these halve their slices: the quick one to a size at which it vectorises.
 mod on_chili {
     use super::{Board, Node, Task, work};
 
@@ -239,21 +237,8 @@ mod on_chili {
         unreachable!("chili's scopes cannot spawn, so it is not in this race")
     }
 
-    fn advance_all(scope: Context<'_, '_>, numbers: &mut [u64]) {
-        if numbers.len() <= 1_024 {
-            return numbers.iter_mut().for_each(work::advance);
-        }
-        let (left, right) = numbers.split_at_mut(numbers.len() / 2);
-        fork(scope, |s| advance_all(s, left), |s| advance_all(s, right));
-    }
-
-    fn compute_all(scope: Context<'_, '_>, items: &[u64]) -> u64 {
-        if let [steps] = *items {
-            return work::compute(steps);
-        }
-        let (left, right) = items.split_at(items.len() / 2);
-        let (a, b) = fork(scope, |s| compute_all(s, left), |s| compute_all(s, right));
-        a + b
+    fn scope_tree(_: Context<'_, '_>, _: u32) -> u64 {
+        unreachable!("as for `fib_by_scopes`")
     }
 }
 
@@ -273,11 +258,13 @@ mod serial {
         fib((), n)
     }
 
-    fn advance_all((): (), numbers: &mut [u64]) {
-        numbers.iter_mut().for_each(work::advance);
-    }
-
-    fn compute_all((): (), items: &[u64]) -> u64 {
-        items.iter().map(|&steps| work::compute(steps)).sum()
+    fn scope_tree((): (), depth: u32) -> u64 {
+        fn spread(leaves: &mut [u8]) {
+            match leaves {
+                [leaf] => *leaf += 1,
+                _ => work::quarters(leaves).for_each(spread),
+            }
+        }
+        work::count_leaves(depth, spread)
     }
 }

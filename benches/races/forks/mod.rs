@@ -1,7 +1,7 @@
-//! Fork-join and parallel loops, against rayon and chili, with serial code as the reference.
+//! Fork-join and recursive scopes, against rayon and chili, with serial code as the reference.
 
 mod libraries;
-mod work;
+pub mod work;
 
 use std::hint::black_box;
 use std::sync::LazyLock;
@@ -18,27 +18,31 @@ const SHORTEST_SAMPLE: Duration = Duration::from_millis(50);
 type Load = fn(&mut Runner<'_>) -> f64;
 
 pub fn races() -> Vec<Race> {
-    let forks: [(&str, Load); 7] = [
+    let forks: [(&str, Load); 9] = [
         ("fib(30)", |run| repeat(run, || Task::Fib(30), 832_040)),
         ("small tree", small_tree),
         ("large tree", large_tree),
         ("quicksort", quicksort),
         ("12 queens", |run| repeat(run, || Task::Queens(12), 14_200)),
         ("comb", |run| comb(run, 200, 150)),
-        ("two halves", |run| comb(run, 2, 3_000)),
+        ("halves of 3 ms", |run| comb(run, 2, 3_000)),
+        ("halves of 0.5 ms", |run| comb(run, 2, 500)),
+        ("halves of 0.1 ms", |run| comb(run, 2, 100)),
     ];
-    let loops: [(&str, Load); 2] = [("integers", integers), ("uneven", uneven)];
-    let scopes: [(&str, Load); 1] = [("fib(33)", |run| {
-        repeat(run, || Task::FibByScopes(33), 3_524_578)
-    })];
+    let scopes: [(&str, Load); 2] = [
+        ("nested scopes", |run| {
+            repeat(run, || Task::FibByScopes(27), 196_418)
+        }),
+        ("tree of spawns", |run| {
+            repeat(run, || Task::ScopeTree(9), 1 << 18)
+        }),
+    ];
 
     use Library::{Chili, Millpond, Rayon, Serial};
     let all = [Millpond, Rayon, Chili, Serial];
     let forks = forks.map(|cell| race("forks", cell, &all));
-    let loops = loops.map(|cell| race("loops of forks", cell, &all));
-    let scopes =
-        scopes.map(|cell| race("forks by nested scopes", cell, &[Millpond, Rayon, Serial]));
-    forks.into_iter().chain(loops).chain(scopes).collect()
+    let scopes = scopes.map(|cell| race("recursive scopes", cell, &[Millpond, Rayon, Serial]));
+    forks.into_iter().chain(scopes).collect()
 }
 
 fn race(load: &'static str, (cell, sample): (&str, Load), libraries: &[Library]) -> Race {
@@ -55,7 +59,7 @@ fn race(load: &'static str, (cell, sample): (&str, Load), libraries: &[Library])
 }
 
 /// The mean of the times that `time_one` returns. The first is a warm-up, unless it fills the sample.
-fn mean_micros(mut time_one: impl FnMut() -> Duration) -> f64 {
+pub fn mean_micros(mut time_one: impl FnMut() -> Duration) -> f64 {
     let (mut total, mut runs) = (time_one(), 1);
     if total < SHORTEST_SAMPLE {
         (total, runs) = (Duration::ZERO, 0);
@@ -106,28 +110,4 @@ fn quicksort(run: &mut Runner<'_>) -> f64 {
 fn comb(run: &mut Runner<'_>, leaves: u64, micros: u64) -> f64 {
     let steps = work::steps_in(micros);
     repeat(run, || Task::Comb { leaves, steps }, leaves * steps)
-}
-
-fn integers(run: &mut Runner<'_>) -> f64 {
-    let mut numbers = Vec::from_iter(0..65_536);
-    // The step is affine, so what becomes of 0 and 1 says what becomes of every number.
-    let (mut zero, mut one) = (0, 1);
-    let mean = mean_micros(|| {
-        work::advance(&mut zero);
-        work::advance(&mut one);
-        time(run, Task::Advance(&mut numbers), 65_536)
-    });
-    // A check after each run would draw all the numbers into this core's cache.
-    for (index, number) in (0_u64..).zip(numbers) {
-        let offset = index.wrapping_mul(one.wrapping_sub(zero));
-        assert_eq!(number, zero.wrapping_add(offset));
-    }
-    mean
-}
-
-/// The slow items come in a row, so that equal shares of the items are not equal shares of the work.
-fn uneven(run: &mut Runner<'_>) -> f64 {
-    let mut items = vec![work::steps_in(1); 4_096];
-    items[3_000..3_064].fill(work::steps_in(200));
-    repeat(run, || Task::Compute(&items), items.iter().sum())
 }

@@ -15,10 +15,8 @@ pub enum Task<'a> {
         leaves: u64,
         steps: u64,
     },
-    /// Calls `advance` on each number, and returns the length.
-    Advance(&'a mut [u64]),
-    /// Adds up `compute` of each item.
-    Compute(&'a [u64]),
+    /// Each job of one scope spawns four more, to this depth. Returns how many leaves ran.
+    ScopeTree(u32),
 }
 
 pub struct Node {
@@ -88,9 +86,15 @@ pub fn partition(numbers: &mut [u32]) -> (&mut [u32], &mut [u32]) {
     (low, &mut rest[1..])
 }
 
-#[inline]
-pub fn advance(number: &mut u64) {
-    *number = number.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+pub fn quarters(leaves: &mut [u8]) -> impl Iterator<Item = &mut [u8]> {
+    leaves.chunks_mut(leaves.len() / 4)
+}
+
+/// Gives `mark` a byte for each leaf of a tree with four branches at each node, and adds those up.
+pub fn count_leaves(depth: u32, mark: impl FnOnce(&mut [u8])) -> u64 {
+    let mut leaves = vec![0; 4_usize.pow(depth)];
+    mark(&mut leaves);
+    leaves.into_iter().map(u64::from).sum()
 }
 
 /// Takes this many steps, and returns how many. A leaf that watched the clock instead would make

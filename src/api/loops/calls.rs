@@ -6,6 +6,7 @@ use super::run::Outputs;
 use super::tree::Forest;
 use crate::api::pool::ThreadPool;
 use crate::base::first::First;
+use crate::sched::ChunkLen;
 
 /// # Parallel loops
 impl ThreadPool {
@@ -37,7 +38,9 @@ impl ThreadPool {
         I: Items,
         F: Fn(I::Item) + Sync,
     {
-        self.for_each_run(items, |run| run.for_each(|chunk| chunk.for_each(&f)));
+        self.for_each_run(items, |run| {
+            _ = run.fold(ChunkLen::Hidden, (), |(), chunk, _| chunk.for_each(&f))
+        });
     }
 
     /// Like [`for_each`](Self::for_each), but stops early if `f` returns an error.
@@ -66,12 +69,9 @@ impl ThreadPool {
         E: Send,
     {
         let error = First::new();
+        // The error is kept before the stop, so that one which the stop causes cannot get ahead of it.
         self.for_each_run(items, |run| {
-            if let Err(failure) = run.try_for_each(|mut chunk| chunk.try_for_each(&f)) {
-                // The error is kept first, so that one which the stop causes cannot get ahead of it.
-                let _later = error.set(failure);
-                run.stop();
-            }
+            run.try_for_each(&f, |failure| error.set(failure))
         });
         error.take().map_or(Ok(()), Err)
     }
@@ -127,14 +127,16 @@ impl ThreadPool {
     {
         let outputs = Outputs::<Forest<T>>::new();
         self.for_each_run(items, |run| {
-            outputs.add(run, |before, run| {
-                let (mut forest, mut start) = (before.unwrap_or_default(), run.position);
-                while let Some(chunk) = run.next() {
+            outputs.fold(
+                run,
+                ChunkLen::Known,
+                Forest::default,
+                #[inline(always)]
+                |mut forest, chunk, start| {
                     forest.extend(start, chunk.map(&map), &reduce);
-                    start = run.position;
-                }
-                forest
-            });
+                    forest
+                },
+            );
         });
         let forests = outputs.into_ordered();
         let whole = forests.reduce(|left, right| left.append(right, &reduce))?;
@@ -175,14 +177,8 @@ impl ThreadPool {
     {
         let outputs = Outputs::new();
         self.for_each_run(items, |run| {
-            outputs.add(run, |before, run| {
-                let mut accumulator = before.unwrap_or_else(&init);
-                for chunk in run {
-                    for item in chunk {
-                        accumulator = fold(accumulator, item);
-                    }
-                }
-                accumulator
+            outputs.fold(run, ChunkLen::Known, &init, |accumulator, chunk, _| {
+                chunk.fold(accumulator, &fold)
             });
         });
         outputs.into_ordered().reduce(combine).unwrap_or_else(init)

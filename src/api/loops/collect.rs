@@ -7,6 +7,7 @@ use super::part::Part;
 use super::run::{Outputs, Run};
 use crate::api::pool::ThreadPool;
 use crate::base::unwind::defer;
+use crate::sched::ChunkLen;
 
 /// Owns adjacent results, but not their memory.
 struct Written<T> {
@@ -45,19 +46,21 @@ pub(super) fn map_collect<I: Items, T: Send>(
         },
         Outputs::new(),
     );
-    let body = |run: &mut Run<'_, '_, I::Part>| {
-        outputs.add(run, |before, run| {
-            let start = origin.start.wrapping_add(run.position as usize);
-            let mut written = before.unwrap_or(Written { start, len: 0 });
-            for chunk in run {
+    let body = |run: Run<'_, '_, I::Part>| {
+        let start = origin.start.wrapping_add(run.start as usize);
+        outputs.fold(
+            run,
+            ChunkLen::Hidden,
+            || Written { start, len: 0 },
+            |mut written, chunk, _| {
                 for item in chunk {
                     // SAFETY: `written` ends at this item's place, which is in the `Vec` and is nobody else's.
                     unsafe { written.start.add(written.len).write(f(item)) };
                     written.len += 1;
                 }
-            }
-            written
-        });
+                written
+            },
+        );
     };
     // SAFETY: nothing has taken an item, and the buffer outlives the call.
     unsafe { pool.run_part(part, body) };

@@ -1,5 +1,6 @@
 //! Gives each item of a loop to one thread, or drops it, and gathers what the threads make of them.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::panic;
 use std::sync::{Mutex, PoisonError};
@@ -9,38 +10,58 @@ use super::part::{Drain, Part};
 use crate::api::pool::ThreadPool;
 use crate::base::first::First;
 use crate::base::unwind;
-use crate::sched::{LoopCursor, MAX_LOOP_LEN};
+use crate::sched::{ChunkLen, LoopCursor, MAX_LOOP_LEN};
 use crate::thread::per_thread::PerThread;
 
 /// Adjacent items that one thread takes, a chunk at a time. There is at least one.
-pub(super) struct Run<'a, 'b, P: Part> {
+pub(super) struct Run<'a, 'b, P> {
     cursor: &'a mut LoopCursor<'b>,
     /// What the cursor's indexes refer to.
     window: P,
-    first: Option<Drain<P>>,
-    /// The index of the next item, in the whole loop.
-    pub(super) position: u64,
+    /// The index of the window's first item, in the whole loop.
+    offset: u64,
+    /// The index of the run's first item, likewise.
+    pub(super) start: u64,
 }
 
 impl<P: Part> Run<'_, '_, P> {
-    /// Ends the loop early.
-    pub(super) fn stop(&self) {
-        self.cursor.stop();
-    }
-}
-
-impl<P: Part> Iterator for Run<'_, '_, P> {
-    type Item = Drain<P>;
-
+    /// Passes `value` through `step` with each chunk, and the index at which that starts. Also returns the index
+    /// after the run's last.
     #[inline]
-    fn next(&mut self) -> Option<Drain<P>> {
-        let chunk = match self.first.take() {
-            Some(first) => first,
-            // SAFETY: the indexes come from the window's cursor.
-            None => unsafe { drain(self.window, self.cursor.next_chunk()?) },
-        };
-        self.position += chunk.len() as u64;
-        Some(chunk)
+    pub(super) fn fold<T>(
+        self,
+        whole: ChunkLen,
+        value: T,
+        mut step: impl FnMut(T, Drain<P>, u64) -> T,
+    ) -> (T, u64) {
+        let Self { window, offset, .. } = self;
+        let Ok((value, end)) = self.cursor.try_fold_run(
+            whole,
+            value,
+            #[inline(always)]
+            |value, start, len| {
+                // SAFETY: the indexes come from the window's cursor.
+                let chunk = unsafe { drain(window, start, len) };
+                Ok::<_, Infallible>(step(value, chunk, offset + u64::from(start)))
+            },
+        );
+        (value, offset + u64::from(end))
+    }
+
+    /// Calls `f` with each item. An error goes to `keep`, and then stops the loop.
+    #[inline]
+    pub(super) fn try_for_each<E, R>(
+        self,
+        f: impl Fn(P::Item) -> Result<(), E>,
+        keep: impl FnOnce(E) -> R,
+    ) {
+        let window = self.window;
+        // SAFETY: the indexes come from the window's cursor.
+        let step = |(), start, len| unsafe { drain(window, start, len) }.try_for_each(&f);
+        if let Err(error) = self.cursor.try_fold_run(ChunkLen::Hidden, (), step) {
+            let _kept = keep(error);
+            self.cursor.stop();
+        }
     }
 }
 
@@ -48,17 +69,17 @@ impl<P: Part> Iterator for Run<'_, '_, P> {
 ///
 /// A cursor of the window's loop has just given out these indexes, which it does once.
 #[inline]
-unsafe fn drain<P: Part>(window: P, indexes: Range<u32>) -> Drain<P> {
+unsafe fn drain<P: Part>(window: P, start: u32, len: u32) -> Drain<P> {
     // SAFETY: so nobody else takes these items, and `run_loop` returns before their buffer goes.
-    unsafe { Drain::new(window, indexes.start as usize..indexes.end as usize) }
+    unsafe { Drain::new(window, start as usize..start as usize + len as usize) }
 }
 
 impl ThreadPool {
-    /// Calls `body` with runs that cover the items, unless it stops the loop. It must use each run up.
+    /// Calls `body` with runs that cover the items, unless it stops the loop.
     pub(super) fn for_each_run<I: Items>(
         &self,
         items: I,
-        body: impl Fn(&mut Run<'_, '_, I::Part>) + Sync,
+        body: impl Fn(Run<'_, '_, I::Part>) + Sync,
     ) {
         let (_buffer, part) = items.into_part();
         // SAFETY: the part is new, and its buffer outlives the call.
@@ -73,7 +94,7 @@ impl ThreadPool {
     pub(super) unsafe fn run_part<P: Part>(
         &self,
         mut rest: P,
-        body: impl Fn(&mut Run<'_, '_, P>) + Sync,
+        body: impl Fn(Run<'_, '_, P>) + Sync,
     ) {
         let (pool, first_panic) = (self.pool(), First::new());
         let keep_panic = |payload| {
@@ -96,8 +117,10 @@ impl ThreadPool {
                     }
                     while let Some(indexes) = cursor.next_unwanted() {
                         // SAFETY: the indexes come from the window's cursor.
-                        _ = unwind::catch(|| drop(unsafe { drain(window, indexes) }))
-                            .map_err(keep_panic);
+                        _ = unwind::catch(|| {
+                            drop(unsafe { drain(window, indexes.start, indexes.len() as u32) })
+                        })
+                        .map_err(keep_panic);
                     }
                 });
                 offset += u64::from(len);
@@ -116,17 +139,15 @@ fn take_runs<P: Part>(
     cursor: &mut LoopCursor<'_>,
     window: P,
     offset: u64,
-    body: impl Fn(&mut Run<'_, '_, P>),
+    body: impl Fn(Run<'_, '_, P>),
 ) {
-    while let Some(indexes) = cursor.first_chunk() {
-        let position = offset + u64::from(indexes.start);
-        // SAFETY: the indexes come from the window's cursor.
-        let first = Some(unsafe { drain(window, indexes) });
-        body(&mut Run {
+    while let Some(start) = cursor.next_run() {
+        let start = offset + u64::from(start);
+        body(Run {
             cursor,
             window,
-            first,
-            position,
+            offset,
+            start,
         });
     }
 }
@@ -142,25 +163,27 @@ impl<T> Outputs<T> {
         Self(PerThread::default())
     }
 
-    /// Keeps what `fold` makes of a run. If the thread's last run ended where this one begins, `fold` is given
-    /// the value of that to go on with.
+    /// Folds a run, and keeps the value. If the thread's last run ended where this one begins, it goes on with
+    /// the value of that, and otherwise with one from `init`.
     #[inline]
-    pub(super) fn add<P: Part>(
+    pub(super) fn fold<P: Part>(
         &self,
-        run: &mut Run<'_, '_, P>,
-        fold: impl FnOnce(Option<T>, &mut Run<'_, '_, P>) -> T,
+        run: Run<'_, '_, P>,
+        whole: ChunkLen,
+        init: impl FnOnce() -> T,
+        step: impl FnMut(T, Drain<P>, u64) -> T,
     ) {
         let own = self.0.get(run.cursor.record());
         let mut own = own.lock().unwrap_or_else(PoisonError::into_inner);
         let goes_on = own
             .last()
-            .is_some_and(|(indexes, _)| indexes.end == run.position);
-        let (start, before) = match goes_on.then(|| own.pop()).flatten() {
-            Some((indexes, value)) => (indexes.start, Some(value)),
-            None => (run.position, None),
+            .is_some_and(|(indexes, _)| indexes.end == run.start);
+        let (start, value) = match goes_on.then(|| own.pop()).flatten() {
+            Some((indexes, value)) => (indexes.start, value),
+            None => (run.start, init()),
         };
-        let value = fold(before, run);
-        own.push((start..run.position, value));
+        let (value, end) = run.fold(whole, value, step);
+        own.push((start..end, value));
     }
 
     /// The values in the order of their items.

@@ -25,7 +25,7 @@ impl<T> Default for Forest<T> {
 
 impl<T> Forest<T> {
     /// Adds the values of the next items, which begin at the index `start`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn extend(
         &mut self,
         start: u64,

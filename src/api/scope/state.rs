@@ -114,9 +114,7 @@ impl ScopeState<'_> {
             }
             let depth_first = !in_order && self.group.jobs.is_runner();
             if depth_first || self.is_nested {
-                let entry = self
-                    .pool
-                    .push_nested(self.level, Job::new(claim), depth_first);
+                let entry = self.pool.push_nested(self.level, claim, depth_first);
                 handle.note_submitted(Ok(entry));
             } else {
                 let job = InLane(claim, NonNull::from(self).cast());
