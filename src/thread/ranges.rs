@@ -47,7 +47,7 @@ impl Ranges {
     /// For the level's owner. Offers `len` indexes, in a share for each of `threads`.
     pub(crate) fn begin(&self, len: u32, threads: u32, body: NonNull<()>) {
         let share = match len.div_ceil(threads) {
-            small @ ..MAX_CHUNK => small,
+            small if small < MAX_CHUNK * MAX_CHUNK => small,
             large => large.next_multiple_of(MAX_CHUNK),
         };
         self.len.store(len, Relaxed);

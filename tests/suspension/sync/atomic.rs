@@ -76,4 +76,4 @@ macro_rules! integers {
 
 atomic!(AtomicBool, bool, fetch_or, fetch_and);
 atomic!(AtomicPtr<T>, *mut T);
-integers!(AtomicU8: u8, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize, AtomicIsize: isize);
+integers!(AtomicI32: i32, AtomicI64: i64, AtomicU8: u8, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize, AtomicIsize: isize);
