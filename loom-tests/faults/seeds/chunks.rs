@@ -85,4 +85,25 @@ pub const FAULTS: &[Fault] = &[
         replace: "list.0, Relaxed, Relaxed)",
         model: "two_threads_free_and_take_chunks",
     },
+    Fault {
+        name: "a block taken back still counts as cut",
+        file: "src/store/blocks.rs",
+        find: "self.blocks.set(self.blocks.get() - 1);",
+        replace: "",
+        model: "a_block_taken_back_against_the_release_of_another",
+    },
+    Fault {
+        name: "a block both taken back and released",
+        file: "src/store/blocks.rs",
+        find: "if !CUTTER.try_with(take_back).unwrap_or(false) {",
+        replace: "_ = CUTTER.try_with(take_back); {",
+        model: "a_block_taken_back_against_the_release_of_another",
+    },
+    Fault {
+        name: "a block taken back frees its neighbour too",
+        file: "src/store/blocks.rs",
+        find: "self.free_lines.get() | bits(first, lines)",
+        replace: "self.free_lines.get() | bits(0, LINES)",
+        model: "a_block_taken_back_against_the_release_of_another",
+    },
 ];

@@ -1,6 +1,7 @@
 //! The faults, by the part of the source that they break.
 
 mod chunks;
+mod deques;
 mod elastic;
 mod ending;
 mod forks;
@@ -8,6 +9,7 @@ mod futures;
 mod groups;
 mod handles;
 mod keys;
+mod loops;
 mod parking;
 mod pool;
 mod priorities;
@@ -18,6 +20,7 @@ mod segments;
 mod shutdown;
 mod slots;
 mod timers;
+mod waiters;
 
 use crate::fault::Fault;
 
@@ -34,6 +37,9 @@ pub const ALL: &[&[Fault]] = &[
     handles::FAULTS,
     scopes::FAULTS,
     forks::FAULTS,
+    waiters::FAULTS,
+    deques::FAULTS,
+    loops::FAULTS,
     chunks::FAULTS,
     priorities::FAULTS,
     timers::FAULTS,

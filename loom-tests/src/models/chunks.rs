@@ -138,6 +138,28 @@ fn the_last_block_against_its_cutter_exiting() {
     });
 }
 
+/// The cutter takes one block back and cuts it again, while another thread releases the other. Returns how
+/// many chunks were needed.
+#[test]
+fn a_block_taken_back_against_the_release_of_another() {
+    check(6, 1..=2, || {
+        with_memory(|memory| {
+            let [own, other] = memory.fill();
+            let (address, releaser) = (own.0, thread::spawn(|| drop(other)));
+            in_either_order();
+            drop(own);
+            let again = memory.cut();
+            assert_eq!(again.0, address, "the block was not taken back");
+            let last = thread::spawn(|| drop(again));
+            in_either_order();
+            let _next = memory.fill();
+            releaser.join().unwrap();
+            last.join().unwrap();
+            memory.chunks()
+        })
+    });
+}
+
 /// Only the free list orders the chunk's old blocks before its new ones.
 #[test]
 fn a_freed_chunk_against_a_taker() {

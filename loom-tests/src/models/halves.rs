@@ -41,7 +41,7 @@ fn two_offers_against_a_thief() {
         let same_halves = Rc::clone(&halves);
         let thief = thread::spawn(move || {
             // SAFETY: the thief has no half of its own.
-            let steal = || same_halves.steal().map(|half| unsafe { half.run() });
+            let steal = || same_halves.steal(1).map(|half| unsafe { half.run() });
             steal().into_iter().chain(steal()).count()
         });
         let pending = [Half::new(), Half::new()];

@@ -1,11 +1,14 @@
 mod chunks;
+mod deque;
 mod engine;
 mod halves;
 mod idleness;
+mod levels;
 mod overdraft;
 mod parking;
 mod pool;
 mod queue;
+mod ranges;
 mod spurious;
 
 use std::collections::BTreeSet;

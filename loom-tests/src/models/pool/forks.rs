@@ -13,11 +13,11 @@ use crate::base::config::Backend;
 use crate::base::sync::thread::{self, ThreadId};
 use crate::models::check;
 
-fn start() -> ThreadPool {
+pub fn start() -> ThreadPool {
     start_asleep(builder(Backend::Mutex, 1))
 }
 
-fn this_thread() -> ThreadId {
+pub fn this_thread() -> ThreadId {
     loom::thread::current().id()
 }
 
@@ -40,7 +40,7 @@ fn fork_freely(pool: &ThreadPool) -> bool {
 }
 
 /// A fork that ends only if another thread takes its half, which then calls `b`.
-fn fork_for_a_thief(pool: &ThreadPool, b: impl FnOnce() + Send) {
+pub fn fork_for_a_thief(pool: &ThreadPool, b: impl FnOnce() + Send) {
     let taken = Gate::new();
     let b = || {
         taken.open();

@@ -65,7 +65,7 @@ fn a_worker_waits_for_a_set_against_discard(backend: Backend) -> Fate {
 on_both_engines!(a_worker_waits_for_a_set_against_discard, lock_free: 1, mutex: 2, [Fate::Ran, Fate::Dropped]);
 
 /// Records which thread drops it, and opens the gate.
-struct NoteDrop<'a>(&'a OnceLock<ThreadId>, &'a Gate);
+pub struct NoteDrop<'a>(pub &'a OnceLock<ThreadId>, pub &'a Gate);
 
 impl Drop for NoteDrop<'_> {
     fn drop(&mut self) {

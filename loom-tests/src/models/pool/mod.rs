@@ -20,12 +20,14 @@ macro_rules! on_both_engines {
     };
 }
 
+mod depth_first;
 mod forks;
 mod futures;
 mod groups;
 mod handles;
 mod joining;
 mod keys;
+mod loops;
 pub mod probes;
 mod room;
 mod scopes;
@@ -118,7 +120,7 @@ fn audit(pool: ThreadPool, cancelled: usize) {
 
 /// Calls `f` as if inside a fork. Its own forks then share one level, and its scopes are nested.
 fn as_guest<R>(pool: &ThreadPool, f: impl FnOnce() -> R) -> R {
-    pool.pool().with_frame(pool.priority(), None, |_| f())
+    pool.pool().with_frame(pool.priority(), 0, |_| f())
 }
 
 /// Drops the handle and waits for the workers to end. This wakes them all, so a model must have

@@ -49,7 +49,7 @@ fn a_scope_on_a_worker_against_another_worker() {
     check(2, [false, true], || on_one_of_two_workers(lend));
 }
 
-/// The two counts must not look equal between the parent and its child.
+/// The count must not reach 0 between the parent and its child.
 #[test]
 fn a_scope_ends_against_a_job_that_spawns() {
     check(3, [false, true], || {
@@ -120,10 +120,10 @@ fn a_spawn_against_an_owner_that_helps() {
     });
 }
 
-/// The worker has the only job, and ends it as the owner merges the counts. Returns whether the job
+/// The worker has the only job, and ends it as the owner returns its credit. Returns whether the job
 /// was seen to finish first.
 #[test]
-fn a_merge_against_the_last_job() {
+fn the_owners_credit_against_the_last_job() {
     check(4, [false, true], || {
         let pool = start_asleep(builder(Backend::Mutex, 1));
         let (borrowed, started) = (Borrowed::new(), Gate::new());
@@ -145,9 +145,9 @@ fn a_merge_against_the_last_job() {
     });
 }
 
-/// The child is counted before, during or after the merge. Returns whether the owner ran it.
+/// The child is counted before or after the owner returns its credit. Returns whether the owner ran it.
 #[test]
-fn a_merge_against_a_spawn() {
+fn the_owners_credit_against_a_spawn() {
     check(2, [false, true], || {
         let pool = start_asleep(builder(Backend::Mutex, 1));
         let (by_parent, by_child, started) = (Borrowed::new(), Borrowed::new(), Gate::new());
@@ -182,7 +182,7 @@ fn a_nested_spawn_against_another() {
             pool.scope(|scope| {
                 scope.spawn(|| {
                     started.open();
-                    scope.spawn(|| first.touch());
+                    scope.spawn_with(|| first.touch(), true);
                 });
                 started.wait();
                 scope.spawn(|| second.touch()).is_finished()
