@@ -165,6 +165,53 @@ fn a_worker_leaves_them_for_an_urgent_job_and_comes_back_even_after_a_close() {
 }
 
 #[test]
+fn an_endless_chain_of_them_starves_no_other_job() {
+    fn poll<'s>(s: &'s Scope<'s, '_>, done: &'s Counter) {
+        if done.get() < 2 {
+            s.spawn(|| poll(s, done));
+        }
+    }
+    on_both_engines(|builder| {
+        let (pool, done) = (builder.num_threads(1).build(), Counter::new());
+        pool.scope(|s| {
+            s.spawn(|| poll(s, &done));
+            pool.execute(done.job());
+            pool.submit_after(Duration::from_millis(1), done.job());
+        });
+        assert_eq!(done.get(), 2);
+    });
+}
+
+#[test]
+fn an_idle_pool_keeps_nothing_of_a_burst_of_them_or_of_scopes_nested_outside() {
+    fn nest_outside(pool: &ThreadPool, depth: usize) {
+        pool.scope(|s| {
+            (
+                s.spawn(|| ()),
+                (depth > 0).then(|| nest_outside(pool, depth - 1)),
+            )
+                .1
+        });
+    }
+    in_own_process(|| {
+        on_both_engines(|builder| {
+            let (pool, baseline) = (builder.num_threads(3).build(), Baseline::now());
+            for _ in 0..5 {
+                pool.scope(|s| drop(s.spawn(|| (0..30_000).for_each(|_| drop(s.spawn(|| ()))))));
+                eventually("the memory is back", || baseline.growth() < MIB);
+            }
+            thread::scope(|threads| {
+                let large = thread::Builder::new().stack_size(256 * MIB);
+                large
+                    .spawn_scoped(threads, || nest_outside(&pool, 5000))
+                    .unwrap();
+            });
+            eventually("the memory is back", || baseline.growth() < MIB);
+        });
+    });
+}
+
+#[test]
 fn a_tree_of_them_takes_memory_by_its_depth() {
     fn spread<'s>(s: &'s Scope<'s, '_>, depth: u32, ran: &'s Counter) {
         ran.bump();

@@ -246,6 +246,28 @@ fn workers_that_become_idle_later_run_every_leaf_beside_the_first() {
     });
 }
 
+#[test]
+fn a_balanced_tree_reaches_every_worker_after_other_forks_too() {
+    fn tree(pool: &ThreadPool, depth: u32, leaf: &(dyn Fn() + Sync)) {
+        match depth {
+            0 => leaf(),
+            _ => {
+                _ = pool.fork(
+                    || tree(pool, depth - 1, leaf),
+                    || tree(pool, depth - 1, leaf),
+                )
+            }
+        }
+    }
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(16).build();
+        let (busy, all, met) = (occupy(&pool, 16), Barrier::new(16), Counter::new());
+        let later = || tree(&pool, 4, &|| _ = (busy.open(), all.wait(), met.bump()));
+        pool.fork(|| (leaves(&pool, 6), later()), || ());
+        assert_eq!(met.get(), 16);
+    });
+}
+
 /// Each node's first half ends only once the next three nodes have begun, so every waiter must keep finding
 /// the end of the list. A search that grew with the depth would not end in time.
 #[test]

@@ -209,6 +209,8 @@ fn items_and_halves_from_outside_get_the_stack_that_the_pool_asks_for() {
     }
     fn check(pool: &ThreadPool) {
         assert_eq!(pool.map_collect(0..20, |_| use_four_mib()), [4 << 20; 20]);
+        let add = |a, b| a + b + use_four_mib();
+        assert_eq!(pool.map_reduce(0..3, |_| 0, add), Some(8 << 20));
         assert_eq!(pool.fork(use_four_mib, use_four_mib), (4 << 20, 4 << 20));
         assert_eq!(
             panic_message(|| pool.fork(panic_quietly, || ())),
@@ -222,5 +224,47 @@ fn items_and_halves_from_outside_get_the_stack_that_the_pool_asks_for() {
         small.scope(|s| drop(s.spawn(|| check(&pool))));
         pool.shutdown();
         check(&pool);
+    });
+}
+
+#[test]
+fn a_caller_keeps_the_work_if_the_pool_asks_for_no_more_stack_than_is_usual() {
+    on_both_engines(|builder| {
+        let (pool, who) = (builder.thread_stack_size(1 << 20).build(), || {
+            thread::current().id()
+        });
+        assert_eq!(pool.fork(who, || ()).0, who());
+    });
+}
+
+#[test]
+fn a_job_recurses_through_loops_far_deeper_than_its_stack() {
+    fn depth(pool: &ThreadPool, left: usize) -> usize {
+        pool.map_reduce(0..left.min(1), |_| 1 + depth(pool, left - 1), usize::max)
+            .unwrap_or(0)
+    }
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(2).build();
+        assert_eq!(
+            pool.scope(|s| s.spawn(|| depth(&pool, 5000)).join().unwrap()),
+            5000
+        );
+    });
+}
+
+#[test]
+fn the_results_of_slow_items_are_reduced_side_by_side() {
+    on_both_engines(|builder| {
+        let (pool, items, pairs) = (
+            builder.num_threads(8).build(),
+            Barrier::new(8),
+            Barrier::new(2),
+        );
+        // The two reductions of four items each can end only together.
+        let reduce = |a, b| ((a + b == 4).then(|| pairs.wait()), a + b).1;
+        assert_eq!(
+            pool.map_reduce(0..8, |_| (items.wait(), 1).1, reduce),
+            Some(8)
+        );
     });
 }

@@ -42,6 +42,10 @@ impl<T: Default> AppendVec<T> {
             .get_or_init(|| Self::with_block_len(2 * self.block.len()))
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.blocks().map(<[T]>::len).sum()
+    }
+
     pub(crate) fn blocks(&self) -> impl Iterator<Item = &[T]> {
         iter::successors(Some(self), |rest| rest.next.get()).map(|rest| &*rest.block)
     }

@@ -124,7 +124,7 @@ impl Lane {
         }
     }
 
-    pub(super) fn tail(&self) -> Tail {
+    pub(crate) fn tail(&self) -> Tail {
         match &self.fifo {
             Fifo::LockFree(queue) => queue.tail(),
             Fifo::Mutex(queue) => queue.tail(),

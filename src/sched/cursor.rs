@@ -69,7 +69,7 @@ impl Pool {
                 with_link(Link::Flag(ranges.stop_flag()), |lineage| {
                     open.level.note_new_loop();
                     let shared = Loop { body, lineage };
-                    ranges.begin(len, self.loop_width() as u32, NonNull::from(&shared).cast());
+                    ranges.begin(len, self.width() as u32, NonNull::from(&shared).cast());
                     let mut cursor = LoopCursor::new(self, open, ranges, Thief { record, is_free });
                     if cursor.take_piece() {
                         body(&mut cursor);

@@ -23,10 +23,6 @@ use crate::thread::membership::{self, Role};
 use crate::thread::place::Origin;
 use crate::thread::stack;
 
-/// How many halves stay on offer when the thread is not eager. With one, a thread that computes for long
-/// would keep only one thief busy.
-const MIN_OFFERED: usize = if UNDER_LOOM { 1 } else { 2 };
-
 /// The halves below `offered` have been offered, and those from there up to `len` are private.
 pub(crate) struct Frame<'a> {
     pub(crate) pool: &'a Pool,
@@ -50,12 +46,27 @@ fn with_innermost<R>(access: impl FnOnce(Option<&Frame<'_>>) -> R) -> R {
 
 impl Pool {
     /// Calls `work`, which forks or loops, with the stack that the pool's settings ask for. A worker or a
-    /// guest has that already.
+    /// guest has been given that already.
     #[inline]
     pub(crate) fn with_stack<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        match self.config.thread_stack_size {
-            Some(size) if self.own_record().is_none() => stack::with_room(size, work),
-            _ => work(),
+        let asked = self.config.thread_stack_size;
+        stack::with_room(
+            asked.filter(|_| self.own_record().is_none()).unwrap_or(0),
+            work,
+        )
+    }
+
+    /// Calls `f` with the index of the current thread's record, and with the thread in this role. A thread from
+    /// outside leases a record for its outermost call.
+    pub(super) fn with_record<R>(&self, role: Role, f: impl FnOnce(usize) -> R) -> R {
+        match membership::with(self.id, |member| Some(member?.lease?.index)) {
+            Some(record) if role == self.role() => f(record),
+            Some(record) => membership::enter_as(self.id, role, || f(record)),
+            None => {
+                let _trim = unwind::defer(|| self.trim_levels());
+                let lease = self.records.lease();
+                membership::enter(self.id, role, Some(&lease), None, |_| f(lease.index))
+            }
         }
     }
 
@@ -78,21 +89,11 @@ impl Pool {
     }
 
     fn open_as_guest(&self, priority: Priority, pending: u64, f: &mut dyn FnMut(&Frame<'_>)) {
-        let _trim = unwind::defer(|| self.trim_levels());
-        let lease = self.records.lease();
         let role = Some(self.role()).filter(|role| role.holds_up_jobs());
         let discard = Link::Flag(self.lanes.lifecycle.discard_flag());
-        membership::enter(
-            self.id,
-            role.unwrap_or(Role::Guest),
-            Some(&lease),
-            None,
-            |_| {
-                with_link(discard, |_| {
-                    self.open(lease.index, priority, None, pending, f)
-                });
-            },
-        );
+        self.with_record(role.unwrap_or(Role::Guest), |record| {
+            with_link(discard, |_| self.open(record, priority, None, pending, f));
+        });
     }
 
     /// As `with_frame`, for a worker or a guest that has just stolen work.
@@ -263,11 +264,12 @@ impl Frame<'_> {
         self.choose_oldest_wanted();
     }
 
+    /// How many halves should be on offer. The few are enough for a balanced tree to reach every worker.
     fn wanted(&self) -> usize {
-        if self.is_eager.get() {
-            CAPACITY
-        } else {
-            MIN_OFFERED
+        match self.is_eager.get() {
+            true => CAPACITY,
+            false if UNDER_LOOM => 1,
+            false => 1 + self.pool.width().next_power_of_two().ilog2() as usize,
         }
     }
 
@@ -289,8 +291,11 @@ impl Frame<'_> {
         unwind::forbid(|| {
             // SAFETY: these halves have been pushed, and were private until now. So the lineage has not
             // changed since.
-            unsafe { self.halves().offer(start..end) };
-            self.pool.recruit(self.open, 1, false);
+            let is_first = unsafe { self.halves().offer(start..end) };
+            // Otherwise whoever takes the older halves recruits for these.
+            if is_first {
+                self.pool.recruit(self.open, 1, false);
+            }
         });
     }
 }

@@ -14,7 +14,7 @@ const MAX_PIECE_TIME: Duration = Duration::from_micros(32);
 const WORK_PER_WORKER: Duration = Duration::from_micros(16);
 
 /// Near a loop's end, a chunk has at most one in this many of the items that are left, so the last few can be shared out.
-pub(super) const TAPER: u32 = 8;
+pub(super) const TAPER: u32 = 16;
 
 /// Under loom, pieces have two items and are always late.
 pub(super) struct Pace {

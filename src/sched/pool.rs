@@ -92,7 +92,14 @@ impl Pool {
     /// The index of the current thread's record, if it is a worker or a guest.
     #[inline]
     pub(crate) fn own_record(&self) -> Option<usize> {
-        membership::with(self.id, |member| Some(member?.lease?.index))
+        membership::with(self.id, |member| {
+            Some(
+                member
+                    .filter(|member| member.role.get().holds_up_jobs())?
+                    .lease?
+                    .index,
+            )
+        })
     }
 
     /// Whether a worker should leave what it has stolen at this priority, and go back to the lanes.

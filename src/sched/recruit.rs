@@ -34,13 +34,13 @@ impl Pool {
         self.sizing.max().min(MAX_INVITED)
     }
 
-    /// How many threads a loop of quick items runs on, its caller among them. One more would only compete for
-    /// their cores. Slow items may be waiting for something else, and get every worker.
-    pub(super) fn loop_width(&self) -> usize {
+    /// How many threads can compute side by side, with a caller from outside among them.
+    pub(super) fn width(&self) -> usize {
         self.most_thieves().max(2)
     }
 
-    /// How many of the `wanted` helpers the level's loop can use.
+    /// How many of the `wanted` helpers the level's loop can use. If its items are quick, a thread beyond the
+    /// pool's width would only compete for a core. Slow ones may be waiting for something else.
     pub(super) fn useful_helpers(
         &self,
         open: OpenLevel<'_>,
@@ -48,7 +48,7 @@ impl Pool {
         wanted: usize,
     ) -> usize {
         match ranges.is_quick() {
-            true => wanted.min(self.loop_width().saturating_sub(open.visitors() + 1)),
+            true => wanted.min(self.width().saturating_sub(open.visitors() + 1)),
             false => wanted,
         }
     }
@@ -75,6 +75,9 @@ impl Pool {
         // An invitation could start a worker, which would fork as it retired, and so on for ever.
         let may_invite = is_job || !membership::has_retired_from(self.id);
         let lane = self.lanes.get(open.priority());
+        if is_job {
+            open.jobs().note_lane_entries(1);
+        }
         // If the pool has no worker to give, the level's owner does the work.
         if !may_invite || self.push_proxy(lane, Invitation(open.id), is_job).is_err() {
             open.level.end_invitation(lane.priority);

@@ -11,6 +11,9 @@ use crate::thread::level::OpenLevel;
 use crate::thread::pending::OWNERS_CREDIT;
 use crate::thread::place::Origin;
 
+/// After this many jobs from its deque, a worker lets other work of the same priority have a turn.
+const JOBS_PER_TURN: u64 = 64;
+
 impl Pool {
     /// Calls `f` with a level for a scope whose owner does not help, and so is no guest of the pool.
     pub(crate) fn with_outside_level<R>(
@@ -18,12 +21,16 @@ impl Pool {
         priority: Priority,
         f: impl FnOnce(OpenLevel<'_>) -> R,
     ) -> R {
-        let (lease, mut output) = (self.records.lease(), None);
-        let call = |open: OpenLevel<'_>| output = Some(f(open));
-        // SAFETY: this thread has the lease.
-        unsafe {
-            (self.records.levels(lease.index)).open(priority, Origin::NONE, OWNERS_CREDIT, call)
+        let mut output = None;
+        let call = |open: OpenLevel<'_>| {
+            open.jobs()
+                .note_lane_entries(self.lanes.get(priority).tail().pushed);
+            output = Some(f(open));
         };
+        // SAFETY: this thread has leased the record.
+        self.with_record(self.role(), |record| unsafe {
+            (self.records.levels(record)).open(priority, Origin::NONE, OWNERS_CREDIT, call);
+        });
         output.expect("`open` calls its function")
     }
 
@@ -85,17 +92,28 @@ impl Pool {
     }
 
     /// Runs the jobs in the current thread's deque, newest first. A worker that `is_free` leaves them to the
-    /// level's invitation if it is needed elsewhere.
+    /// level's invitation if it is needed elsewhere, or has had its turn.
     #[inline]
     pub(crate) fn run_own_jobs(&self, open: OpenLevel<'_>, record: usize, is_free: bool) {
         let Some(deque) = open.jobs().deque(record) else {
             return;
         };
-        while !(is_free && self.is_needed_elsewhere(open.priority()))
-            && self.end(Fate::Help, || {
-                Some(Taken::new(deque.pop()?, Waited::Nested))
-            })
-        {}
+        for count in 1.. {
+            let has_had_turn = || count % JOBS_PER_TURN == 0 && self.has_other_entries(open);
+            let take = || Some(Taken::new(deque.pop()?, Waited::Nested));
+            if is_free && (self.is_needed_elsewhere(open.priority()) || has_had_turn())
+                || !self.end(Fate::Help, take)
+            {
+                return;
+            }
+        }
+    }
+
+    /// Whether the lane may have entries that are not this scope's. Leaving for the scope's own would unfold
+    /// it breadth first.
+    fn has_other_entries(&self, open: OpenLevel<'_>) -> bool {
+        let lane = self.lanes.get(open.priority());
+        lane.span() > open.invitations() && lane.tail().pushed > open.jobs().lane_entries()
     }
 
     /// For the owner of a nested scope. Runs the body's jobs in order, each followed by those that it spawns.

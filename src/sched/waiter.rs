@@ -75,9 +75,9 @@ impl Frame<'_> {
     }
 
     /// Helps with the work at `place` and what descends from it, until that `has_ended`. Whoever makes that
-    /// true must notify this thread's sleeper. The first look is at the record `lead`.
+    /// true must notify this thread's sleeper. The first look is at the record `thief`.
     #[inline(never)]
-    fn wait(&self, place: Place, mut lead: usize, has_ended: impl Fn() -> bool) {
+    fn wait(&self, place: Place, thief: usize, has_ended: impl Fn() -> bool) {
         let (pool, record, is_free) = (self.pool, place.waiter, false);
         let (records, stack) = (&pool.records, pool.records.stack(record));
         let may_take = |open: OpenLevel<'_>| open.descends_from(place) && open.has_work();
@@ -85,12 +85,16 @@ impl Frame<'_> {
             |open: OpenLevel<'_>| may_take(open) && pool.steal(open, Thief { record, is_free });
         // An unwind would free what the thief is using.
         unwind::forbid(|| {
+            let mut lead = thief;
             while !has_ended() {
-                if records.levels(lead).any(LEVELS_IN_SIGHT, steal) {
+                let steal_from = |other| records.levels(other).any(LEVELS_IN_SIGHT, steal);
+                if steal_from(thief) || lead != thief && steal_from(lead) {
                     continue;
                 }
                 stack.begin_wait(place);
-                let mut others = records.with_stacks(record).take_while(|_| !has_ended());
+                let mut others = records
+                    .with_stacks(record)
+                    .take_while(|_| !has_ended() && stack.lead().is_none());
                 let found =
                     others.find(|&other| records.levels(other).any(LEVELS_IN_SIGHT, may_take));
                 let is_over = || found.is_some() || has_ended() || stack.lead().is_some();

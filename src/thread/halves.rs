@@ -61,18 +61,20 @@ impl Halves {
         self.slots[index].with_mut(|slot| unsafe { slot.write(half) });
     }
 
+    /// Returns whether no half was on offer before.
+    ///
     /// # Safety
     ///
     /// The caller has stored a half in each of these slots, under its current lineage, and has them
     /// all (rule 1).
-    pub(crate) unsafe fn offer(&self, indexes: Range<usize>) {
+    pub(crate) unsafe fn offer(&self, indexes: Range<usize>) -> bool {
         for lineage in &self.lineages[indexes.clone()] {
             // SAFETY: the slot is the owner's (rule 1), who stays under this lineage until it has it again.
             lineage.with_mut(|lineage| unsafe { lineage.write(Lineage::current()) });
         }
         let bits = (1_u64 << indexes.end) - (1 << indexes.start);
         // SeqCst: releases the halves to `steal`, and precedes the loads in `recruit`.
-        self.offered.fetch_or(bits as u32, SeqCst);
+        self.offered.fetch_or(bits as u32, SeqCst) == 0
     }
 
     #[inline]

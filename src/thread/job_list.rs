@@ -63,9 +63,11 @@ impl JobList {
     #[inline]
     pub(crate) fn pop(&self, cursor: &mut Cursor<Job>) -> Option<Job> {
         loop {
+            // This comes first, so that a pusher's earlier jobs are seen in their slots.
+            let overflow = self.overflow.get();
             // Relaxed: `take_slot` decides. A thread that must not miss a job fences first.
             let job = match self.full.load(Relaxed) {
-                0 => return self.overflow.get()?.pop(cursor),
+                0 => return overflow?.pop(cursor),
                 bits => self.take_slot(bits.trailing_zeros() as usize),
             };
             if job.is_some() {

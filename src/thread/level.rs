@@ -5,7 +5,7 @@
 //! 1. Only the thread that has leased a stack's record opens and closes its levels.
 //! 2. A level's contents are used only through an [`OpenLevel`]. That comes from the level's opener, or
 //!    from a visit, which can begin only while the level is open.
-//! 3. A level is not cleared or opened again while it has a visitor. So if a visitor finds work, the
+//! 3. A level is not opened again while it has a visitor, nor cleared while one can use it. So if a visitor finds work, the
 //!    level has been open throughout the visit, and the ancestors that it read are those of that work.
 
 use std::ptr;
@@ -19,7 +19,7 @@ use super::ranges::Ranges;
 use super::scope_jobs::ScopeJobs;
 use crate::base::once_box::OnceBox;
 use crate::base::priority::Priority;
-use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::base::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, fence};
 use crate::base::sync::{UNDER_LOOM, UnsafeCell};
 use crate::base::unwind::defer;
@@ -36,8 +36,10 @@ pub(crate) struct LevelId {
 
 /// The bit of `Level::users` that stands for the level's opener.
 const OPEN: usize = 1;
+/// The contents have not been cleared. Whoever finds nothing else in the word may take this bit, and clear them.
+const DIRTY: usize = 2;
 /// The unit in which the other bits count visitors.
-const VISITOR: usize = 2;
+const VISITOR: usize = 4;
 
 #[derive(Default)]
 struct Contents {
@@ -81,7 +83,7 @@ impl Level {
     /// For the thread that may open it. A visitor may have outstayed the last opener.
     #[inline]
     pub(super) fn is_unused(&self) -> bool {
-        // Acquire: pairs with the end of `visit`.
+        // Acquire: pairs with the Release in `leave`.
         self.users.load(Acquire) == 0
     }
 
@@ -102,21 +104,24 @@ impl Level {
         self.contents.with_mut(|contents| {
             // SAFETY: the level has no user, and only this thread can give it one (rules 1 and 2).
             let contents = unsafe { &mut *contents };
-            contents.clear(id);
             contents.priority = priority;
             origin.write_ancestors(&mut contents.ancestors);
         });
         // Relaxed: the fence below follows.
         self.pending.store(pending, Relaxed);
         // Release: pairs with the Acquire in `visit`.
-        self.users.fetch_add(OPEN, Release);
+        self.users.fetch_add(OPEN | DIRTY, Release);
         // A thread that fences and then looks for work finds this level, or else is seen by its offers.
         fence(SeqCst);
         let _close = defer(|| {
-            // AcqRel: pairs with the end of `visit`.
-            if self.users.fetch_sub(OPEN, AcqRel) == OPEN {
+            // Acquire: pairs with `leave`.
+            match self
+                .users
+                .compare_exchange(OPEN | DIRTY, 0, Acquire, Relaxed)
+            {
                 // SAFETY: as above.
-                (self.contents).with_mut(|contents| unsafe { (*contents).clear(id) });
+                Ok(_) => unsafe { self.clear(id) },
+                Err(_) => self.leave(id, OPEN),
             }
         });
         let level = self;
@@ -132,10 +137,41 @@ impl Level {
         // Acquire: pairs with the Release in `open`. It is no compare-and-swap, since every worker may come
         // to a loop at once.
         let users = self.users.fetch_add(VISITOR, Acquire);
-        // Release: pairs with `is_unused`, and with the end of `open`.
-        let _leave = defer(|| _ = self.users.fetch_sub(VISITOR, Release));
+        let _leave = defer(|| self.leave(id, VISITOR));
         let level = self;
         (users & OPEN != 0).then(|| f(OpenLevel { id, level, owner }))
+    }
+
+    /// Stops being one of the level's users. The last clears it, so that an idle pool keeps nothing of a scope.
+    fn leave(&self, id: LevelId, user: usize) {
+        // Release: pairs with the Acquire below, and with the one at the end of `open`.
+        let is_last = self.users.fetch_sub(user, Release) - user == DIRTY;
+        if is_last
+            && self
+                .users
+                .compare_exchange(DIRTY, VISITOR, Acquire, Relaxed)
+                .is_ok()
+        {
+            // SAFETY: the level is closed, and this visitor keeps it from being opened (rules 2 and 3).
+            unsafe { self.clear(id) };
+            // Release: pairs with the Acquire in `is_unused`.
+            self.users.fetch_sub(VISITOR, Release);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// No other thread uses the contents, or can begin to.
+    #[inline]
+    unsafe fn clear(&self, id: LevelId) {
+        self.contents.with_mut(|contents| {
+            // SAFETY: this thread has the contents to itself.
+            let contents = unsafe { &mut *contents };
+            contents.jobs.clear();
+            if id.depth >= KEEPS_RANGES {
+                contents.ranges.take();
+            }
+        });
     }
 
     /// Whether the level is worth a visit. A thread that must not miss any work fences first.
@@ -180,16 +216,6 @@ impl Level {
         self.invitations[priority.index()].fetch_sub(1, Relaxed);
         // Pairs with the load in `invite`, and with the fence in `open`.
         fence(SeqCst);
-    }
-}
-
-impl Contents {
-    #[inline]
-    fn clear(&mut self, id: LevelId) {
-        self.jobs.clear();
-        if id.depth >= KEEPS_RANGES {
-            self.ranges.take();
-        }
     }
 }
 
@@ -241,6 +267,13 @@ impl<'a> OpenLevel<'a> {
         self.level.users.load(Relaxed) / VISITOR
     }
 
+    pub(crate) fn invitations(self) -> u64 {
+        // Relaxed: this is only a hint.
+        self.level.invitations[self.priority().index()]
+            .load(Relaxed)
+            .max(0) as u64
+    }
+
     pub(crate) fn place_of_half(self, index: usize) -> Place {
         Place {
             waiter: self.id.record as usize,
@@ -257,7 +290,8 @@ impl<'a> OpenLevel<'a> {
 
     /// Whether the waiter at `place` may take this level's work.
     pub(crate) fn descends_from(self, place: Place) -> bool {
-        self.place() == place || self.ancestors().contains(&place)
+        let is_it = |other: &Place| other.address == place.address;
+        is_it(&self.place()) || self.ancestors().iter().any(is_it)
     }
 
     pub(crate) fn has_items(self) -> bool {

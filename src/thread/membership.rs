@@ -67,7 +67,7 @@ impl Role {
 pub(crate) struct Membership<'a> {
     pool: PoolId,
     pub(crate) role: Cell<Role>,
-    /// Every worker and guest has one.
+    /// Every worker and guest has one, and so has the owner of a scope.
     pub(crate) lease: Option<&'a Lease<'a>>,
     pub(crate) worker_index: Option<usize>,
     outer: Option<&'a Membership<'a>>,

@@ -12,6 +12,11 @@ impl<T: Default> PerThread<T> {
         self.0[record % 2].get_or_grow(record / 2)
     }
 
+    /// Whether `get` would not have to grow for this record.
+    pub(crate) fn has(&self, record: usize) -> bool {
+        record / 2 < self.0[record % 2].len()
+    }
+
     /// Each value with its index, including some that nobody has asked for.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&T, usize)> {
         let kinds = self.0.iter().zip(0..);

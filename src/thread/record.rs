@@ -86,7 +86,9 @@ impl Records {
             is_won.then(|| Lease { record, index })
         };
         context::with(|context| {
+            // The last record may have been another pool's, which had many more.
             let lease = iter::once(context.last_record.get())
+                .filter(|last| self.records.has(2 * last + 1))
                 .chain(0..)
                 .find_map(try_lease);
             let lease = lease.expect("there are fewer threads than indexes");

@@ -1,5 +1,8 @@
 //! The jobs of one scope that wait outside the lanes: its body's in order, and its jobs' depth first.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::deque::Deque;
 use super::job_list::JobList;
 use super::per_thread::PerThread;
@@ -16,11 +19,23 @@ const SLOT_BITS: u32 = 36;
 pub(crate) struct ScopeJobs {
     pub(crate) in_order: JobList,
     deques: OnceBox<PerThread<Deque>>,
+    /// How many entries the scope's lane would have had, if nobody else had used it since the scope began. It is
+    /// less for a nested scope. The models need not explore this hint.
+    lane_entries: AtomicU64,
 }
 
 impl ScopeJobs {
     pub(crate) fn is_in_deque(entry: EntryId) -> bool {
         entry.number() & IN_DEQUE != 0
+    }
+
+    #[inline]
+    pub(crate) fn note_lane_entries(&self, count: u64) {
+        self.lane_entries.fetch_add(count, Relaxed);
+    }
+
+    pub(crate) fn lane_entries(&self) -> u64 {
+        self.lane_entries.load(Relaxed)
     }
 
     /// The deque of this record, unless no job has spawned another.
@@ -71,5 +86,6 @@ impl ScopeJobs {
     pub(super) fn clear(&mut self) {
         self.in_order.clear();
         self.deques.take();
+        *self.lane_entries.get_mut() = 0;
     }
 }

@@ -38,6 +38,8 @@ struct Nesting {
     /// The address from which use of the stack is measured.
     base: usize,
     size: usize,
+    /// Whether that size is only a guess.
+    is_foreign: bool,
 }
 
 impl Nesting {
@@ -45,9 +47,7 @@ impl Nesting {
     fn current() -> Self {
         // SAFETY: only this module sets this, to a value that outlives the call that encloses this one.
         let outer = unsafe { Innermost::Nesting.get::<Self>().as_ref() };
-        outer
-            .copied()
-            .unwrap_or_else(|| Self::from_here(FOREIGN_SIZE))
+        outer.copied().unwrap_or_else(|| Self::from_here(None))
     }
 
     #[inline]
@@ -56,9 +56,15 @@ impl Nesting {
     }
 
     #[inline]
-    fn from_here(size: usize) -> Self {
+    fn from_here(size: Option<usize>) -> Self {
         let (depth, base) = (0, stack_address());
-        Self { depth, base, size }
+        let (is_foreign, size) = (size.is_none(), size.unwrap_or(FOREIGN_SIZE));
+        Self {
+            depth,
+            base,
+            size,
+            is_foreign,
+        }
     }
 }
 
@@ -74,7 +80,7 @@ pub(crate) fn worker_stack_size(requested: Option<usize>) -> usize {
 
 /// Calls the `main` function of a thread that the pool has just started, with a stack of this size.
 pub(crate) fn with_size<R>(size: usize, main: impl FnOnce() -> R) -> R {
-    Innermost::Nesting.set(Some(&Nesting::from_here(size)), main)
+    Innermost::Nesting.set(Some(&Nesting::from_here(Some(size))), main)
 }
 
 /// Calls `step`, on another thread if this one has used half of its stack.
@@ -88,14 +94,21 @@ pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
     Innermost::Nesting.set(Some(&Nesting { depth, ..outer }), step)
 }
 
-/// Calls `work` where it, and each step nested in it, has this much stack: on another thread if need be.
+/// Calls `work` where it has this much stack, and so has each step nested in it. That is on another thread if
+/// need be, or if this stack is nearly full. A thread that the pool did not start is taken to have `std`'s default.
+#[inline]
 pub(crate) fn with_room<R: Send>(room: usize, work: impl FnOnce() -> R + Send) -> R {
     let outer = Nesting::current();
-    if outer.size.saturating_sub(outer.used().max(outer.size / 2)) >= room {
+    let left = outer.size.saturating_sub(outer.used());
+    let has_room = match outer.is_foreign {
+        true => room <= DEFAULT_STACK_SIZE,
+        false => room <= left.min(outer.size / 2) && left > outer.size / 8,
+    };
+    if has_room || UNDER_LOOM {
         return work();
     }
     let size = room.saturating_add(RESERVE).checked_mul(2).unwrap_or(room);
-    continue_on_helper_thread(size.max(MIN_HELPER_SIZE), work)
+    continue_on_helper_thread(size.max(outer.size).max(MIN_HELPER_SIZE), work)
 }
 
 #[cold]

@@ -38,8 +38,9 @@ impl ThreadPool {
         I: Items,
         F: Fn(I::Item) + Sync,
     {
-        self.for_each_run(items, |run| {
-            _ = run.fold(ChunkLen::Hidden, (), |(), chunk, _| chunk.for_each(&f))
+        let f = &f;
+        self.with_loop(items, |items| {
+            items.run(|run| _ = run.fold(ChunkLen::Hidden, (), |(), chunk, _| chunk.for_each(f)))
         });
     }
 
@@ -70,8 +71,8 @@ impl ThreadPool {
     {
         let error = First::new();
         // The error is kept before the stop, so that one which the stop causes cannot get ahead of it.
-        self.for_each_run(items, |run| {
-            run.try_for_each(&f, |failure| error.set(failure))
+        self.with_loop(items, |items| {
+            items.run(|run| run.try_for_each(&f, |failure| error.set(failure)))
         });
         error.take().map_or(Ok(()), Err)
     }
@@ -95,7 +96,7 @@ impl ThreadPool {
         F: Fn(I::Item) -> T + Sync,
         T: Send,
     {
-        collect::map_collect(self, items, f)
+        self.with_loop(items, |items| collect::map_collect(items, &f))
     }
 
     /// Calls `map` on each of the [`Items`] in parallel, and combines the results with `reduce`.
@@ -125,22 +126,24 @@ impl ThreadPool {
         R: Fn(T, T) -> T + Sync,
         T: Send,
     {
-        let outputs = Outputs::<Forest<T>>::new();
-        self.for_each_run(items, |run| {
-            outputs.fold(
-                run,
-                ChunkLen::Known,
-                Forest::default,
-                #[inline(always)]
-                |mut forest, chunk, start| {
-                    forest.extend(start, chunk.map(&map), &reduce);
-                    forest
-                },
-            );
-        });
-        let forests = outputs.into_ordered();
-        let whole = forests.reduce(|left, right| left.append(right, &reduce))?;
-        whole.finish(&reduce)
+        self.with_loop(items, |items| {
+            let outputs = Outputs::<Forest<T>>::new();
+            items.run(|run| {
+                outputs.fold(
+                    run,
+                    ChunkLen::Known,
+                    Forest::default,
+                    #[inline(always)]
+                    |mut forest, chunk, start| {
+                        forest.extend(start, chunk.map(&map), &reduce);
+                        forest
+                    },
+                );
+            });
+            outputs
+                .combine(self, |left, right| left.append(right, &reduce))?
+                .finish(&reduce)
+        })
     }
 
     /// Adds the [`Items`] to a few accumulators in parallel, and combines those into one.
@@ -175,12 +178,14 @@ impl ThreadPool {
         C: Fn(A, A) -> A + Sync,
         A: Send,
     {
-        let outputs = Outputs::new();
-        self.for_each_run(items, |run| {
-            outputs.fold(run, ChunkLen::Known, &init, |accumulator, chunk, _| {
-                chunk.fold(accumulator, &fold)
+        self.with_loop(items, |items| {
+            let outputs = Outputs::new();
+            items.run(|run| {
+                outputs.fold(run, ChunkLen::Known, &init, |accumulator, chunk, _| {
+                    chunk.fold(accumulator, &fold)
+                })
             });
-        });
-        outputs.into_ordered().reduce(combine).unwrap_or_else(init)
+            outputs.combine(self, &combine).unwrap_or_else(&init)
+        })
     }
 }

@@ -2,11 +2,8 @@
 
 use std::{mem, ptr};
 
-use super::items::Items;
 use super::part::Part;
-use super::run::{Outputs, Run};
-use crate::api::pool::ThreadPool;
-use crate::base::unwind::defer;
+use super::run::{Loop, Outputs};
 use crate::sched::ChunkLen;
 
 /// Owns adjacent results, but not their memory.
@@ -27,18 +24,12 @@ impl<T> Drop for Written<T> {
     }
 }
 
-pub(super) fn map_collect<I: Items, T: Send>(
-    pool: &ThreadPool,
-    items: I,
-    f: impl Fn(I::Item) -> T + Sync,
+pub(super) fn map_collect<P: Part, T: Send>(
+    items: Loop<'_, P>,
+    f: impl Fn(P::Item) -> T + Sync,
 ) -> Vec<T> {
-    let (_buffer, part) = items.into_part();
-    let len = part.len().try_into().unwrap_or(usize::MAX);
-    // SAFETY: the part is new, and this is forgotten before anything else takes an item.
-    let unrun = defer(|| unsafe { part.drop_items() });
+    let len = items.len().try_into().unwrap_or(usize::MAX);
     let mut results = Vec::<T>::with_capacity(len);
-    mem::forget(unrun);
-
     let (origin, outputs) = (
         &Written {
             start: results.as_mut_ptr(),
@@ -46,7 +37,7 @@ pub(super) fn map_collect<I: Items, T: Send>(
         },
         Outputs::new(),
     );
-    let body = |run: Run<'_, '_, I::Part>| {
+    items.run(|run| {
         let start = origin.start.wrapping_add(run.start as usize);
         outputs.fold(
             run,
@@ -61,9 +52,7 @@ pub(super) fn map_collect<I: Items, T: Send>(
                 written
             },
         );
-    };
-    // SAFETY: nothing has taken an item, and the buffer outlives the call.
-    unsafe { pool.run_part(part, body) };
+    });
     let release = |mut written: Written<T>| mem::take(&mut written.len);
     assert_eq!(outputs.into_ordered().map(release).sum::<usize>(), len);
     // SAFETY: every place has been written, and nothing else owns the results.

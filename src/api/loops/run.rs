@@ -74,63 +74,70 @@ unsafe fn drain<P: Part>(window: P, start: u32, len: u32) -> Drain<P> {
     unsafe { Drain::new(window, start as usize..start as usize + len as usize) }
 }
 
+/// The items of a loop that has yet to run.
+pub(super) struct Loop<'a, P: Part> {
+    pool: &'a ThreadPool,
+    /// The items that no thread has been given.
+    rest: P,
+}
+
 impl ThreadPool {
-    /// Calls `body` with runs that cover the items, unless it stops the loop.
-    pub(super) fn for_each_run<I: Items>(
+    /// Calls `f` with a loop over the items, where the user's closures have the stack that they may need.
+    #[inline]
+    pub(super) fn with_loop<I: Items, R: Send>(
         &self,
         items: I,
-        body: impl Fn(Run<'_, '_, I::Part>) + Sync,
-    ) {
-        let (_buffer, part) = items.into_part();
-        // SAFETY: the part is new, and its buffer outlives the call.
-        unsafe { self.run_part(part, body) }
+        f: impl FnOnce(Loop<'_, I::Part>) -> R + Send,
+    ) -> R {
+        let (_buffer, rest) = items.into_part();
+        let unrun = Loop { pool: self, rest };
+        self.pool().with_stack(|| f(unrun))
+    }
+}
+
+impl<P: Part> Loop<'_, P> {
+    pub(super) fn len(&self) -> u128 {
+        self.rest.len()
     }
 
-    /// As `for_each_run`.
-    ///
-    /// # Safety
-    ///
-    /// The caller may take all the part's items.
-    pub(super) unsafe fn run_part<P: Part>(
-        &self,
-        mut rest: P,
-        body: impl Fn(Run<'_, '_, P>) + Sync,
-    ) {
-        let (pool, first_panic) = (self.pool(), First::new());
+    /// Calls `body` with runs that cover the items, unless it stops the loop.
+    pub(super) fn run(mut self, body: impl Fn(Run<'_, '_, P>) + Sync) {
+        let (pool, priority, first_panic) = (self.pool.pool(), self.pool.priority(), First::new());
         let keep_panic = |payload| {
             first_panic
                 .set(payload)
                 .map(|later| pool.config.reporter.report(later))
         };
-        pool.with_stack(|| {
-            let (mut offset, mut is_stopped) = (0, false);
-            while rest.len() > 0 && !is_stopped {
-                let window;
-                (window, rest) = rest.split_at(MAX_LOOP_LEN.into());
-                let len = window.len() as u32;
-                is_stopped = pool.run_loop(self.priority(), len, &|cursor| {
-                    if let Err(payload) = unwind::catch(|| take_runs(cursor, window, offset, &body))
-                    {
-                        // The panic is kept first, so that one which the stop causes cannot get ahead of it.
-                        keep_panic(payload);
-                        cursor.stop();
-                    }
-                    while let Some(indexes) = cursor.next_unwanted() {
-                        // SAFETY: the indexes come from the window's cursor.
-                        _ = unwind::catch(|| {
-                            drop(unsafe { drain(window, indexes.start, indexes.len() as u32) })
-                        })
-                        .map_err(keep_panic);
-                    }
-                });
-                offset += u64::from(len);
-            }
-        });
-        // SAFETY: no window has had these items.
-        _ = unwind::catch(|| unsafe { rest.drop_items() }).map_err(keep_panic);
+        let (mut offset, mut is_stopped) = (0, false);
+        while self.len() > 0 && !is_stopped {
+            let window;
+            (window, self.rest) = self.rest.split_at(MAX_LOOP_LEN.into());
+            let len = window.len() as u32;
+            is_stopped = pool.run_loop(priority, len, &|cursor| {
+                if let Err(payload) = unwind::catch(|| take_runs(cursor, window, offset, &body)) {
+                    // The panic is kept first, so that one which the stop causes cannot get ahead of it.
+                    keep_panic(payload);
+                    cursor.stop();
+                }
+                while let Some(indexes) = cursor.next_unwanted() {
+                    // SAFETY: the indexes come from the window's cursor.
+                    let unwanted = unsafe { drain(window, indexes.start, indexes.len() as u32) };
+                    _ = unwind::catch(|| drop(unwanted)).map_err(keep_panic);
+                }
+            });
+            offset += u64::from(len);
+        }
+        _ = unwind::catch(|| drop(self)).map_err(keep_panic);
         if let Some(payload) = first_panic.take() {
             panic::resume_unwind(payload);
         }
+    }
+}
+
+impl<P: Part> Drop for Loop<'_, P> {
+    fn drop(&mut self) {
+        // SAFETY: no window has had these items, and `with_loop` keeps their buffer.
+        unsafe { self.rest.drop_items() };
     }
 }
 
@@ -186,7 +193,22 @@ impl<T> Outputs<T> {
         own.push((start..end, value));
     }
 
-    /// The values in the order of their items.
+    /// Combines the values in the order of their items. That may be as slow as the loop was, so many are combined
+    /// in parallel.
+    pub(super) fn combine(self, pool: &ThreadPool, combine: impl Fn(T, T) -> T + Sync) -> Option<T>
+    where
+        T: Send,
+    {
+        let mut values = Vec::from_iter(self.into_ordered().map(Some));
+        combine_into_first(pool, &mut values, &|left, right| {
+            *left = left
+                .take()
+                .zip(right.take())
+                .map(|(left, right)| combine(left, right));
+        });
+        values.first_mut()?.take()
+    }
+
     pub(super) fn into_ordered(self) -> impl Iterator<Item = T> {
         let mut all = Vec::new();
         for (own, _) in self.0.iter() {
@@ -195,5 +217,25 @@ impl<T> Outputs<T> {
         // Unlike the other sorts, this one keeps no array of values on the stack.
         all.sort_by_cached_key(|(indexes, _)| indexes.start);
         all.into_iter().map(|(_, value)| value)
+    }
+}
+
+/// The values stay where they are, so that large ones take no stack.
+fn combine_into_first<T: Send>(
+    pool: &ThreadPool,
+    values: &mut [T],
+    merge: &(dyn Fn(&mut T, &mut T) + Sync),
+) {
+    match values {
+        [] => {}
+        [first, rest @ ..] if rest.len() < 3 => rest.iter_mut().for_each(|next| merge(first, next)),
+        _ => {
+            let (left, right) = values.split_at_mut(values.len() / 2);
+            pool.fork(
+                || combine_into_first(pool, left, merge),
+                || combine_into_first(pool, right, merge),
+            );
+            merge(&mut left[0], &mut right[0]);
+        }
     }
 }

@@ -117,6 +117,7 @@ impl ScopeState<'_> {
                 let entry = self.pool.push_nested(self.level, claim, depth_first);
                 handle.note_submitted(Ok(entry));
             } else {
+                self.level.jobs().note_lane_entries(1);
                 let job = InLane(claim, NonNull::from(self).cast());
                 let submitted = self.pool.submit(self.lane, job, WaitPolicy::Forever);
                 if let Ok(Some(entry)) = submitted {
