@@ -209,7 +209,7 @@ fn items_and_halves_from_outside_get_the_stack_that_the_pool_asks_for() {
     }
     fn check(pool: &ThreadPool) {
         assert_eq!(pool.map_collect(0..20, |_| use_four_mib()), [4 << 20; 20]);
-        let add = |a, b| a + b + use_four_mib();
+        let add = |a: usize, b: usize| a + b + use_four_mib();
         assert_eq!(pool.map_reduce(0..3, |_| 0, add), Some(8 << 20));
         assert_eq!(pool.fork(use_four_mib, use_four_mib), (4 << 20, 4 << 20));
         assert_eq!(

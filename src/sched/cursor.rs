@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use std::{hint, mem};
 
 use super::frame::{with_link, with_link_under};
-use super::pace::{Pace, TAPER};
+use super::pace::{Pace, taper};
 use super::pool::Pool;
 use super::thief::Thief;
 use crate::base::priority::Priority;
@@ -248,7 +248,7 @@ impl<'a> LoopCursor<'a> {
         let len = self.piece.len() as u32;
         let longest = len.min(MAX_CHUNK - self.piece.start % MAX_CHUNK);
         match len + self.beyond {
-            left if left < 2 * MAX_CHUNK => longest.min(left / TAPER).max(1),
+            left if left < 2 * MAX_CHUNK => longest.min(taper(left)),
             _ => longest,
         }
     }

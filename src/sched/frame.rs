@@ -3,9 +3,10 @@
 //! A fork pushes its second half, and pops it when the first has returned. Most halves are private, and cost
 //! no read-modify-write. But a thread cannot offer anything while it computes, so it decides beforehand:
 //!
+//! - It offers every half near the root, down to where a balanced tree has a few for each worker.
 //! - When it has nothing on offer, which is so at first and once thieves have taken all, it turns *eager*
-//!   and offers every half.
-//! - When it next pops an offered half, it goes back to keeping only the oldest few on offer.
+//!   and offers every half until it next pops one. That covers a tree that leans to one side.
+//! - Otherwise it keeps only the oldest few on offer.
 
 use std::cell::Cell;
 use std::iter;
@@ -23,6 +24,9 @@ use crate::thread::membership::{self, Role};
 use crate::thread::place::Origin;
 use crate::thread::stack;
 
+/// With one, a thread that computes for long would keep only one thief busy.
+const MIN_OFFERED: usize = if UNDER_LOOM { 1 } else { 2 };
+
 /// The halves below `offered` have been offered, and those from there up to `len` are private.
 pub(crate) struct Frame<'a> {
     pub(crate) pool: &'a Pool,
@@ -34,6 +38,9 @@ pub(crate) struct Frame<'a> {
     /// A bit for one slot. The halves on offer are adjacent, so there are enough while that is among them.
     oldest_wanted: Cell<u32>,
     is_eager: Cell<bool>,
+    /// How many second halves the thread is inside: those that it has taken back, and about one for each
+    /// ancestor. With `len`, that is its depth in the tree.
+    second_halves: Cell<usize>,
     outer: Option<&'a Frame<'a>>,
 }
 
@@ -139,6 +146,7 @@ impl Pool {
                     offered: Cell::new(0),
                     oldest_wanted: Cell::new(0),
                     is_eager: Cell::new(true),
+                    second_halves: Cell::new(open.ancestors().len()),
                     outer,
                 };
                 Innermost::Frame.set(Some(&frame), || f(&frame));
@@ -207,12 +215,12 @@ impl Frame<'_> {
     ///
     /// # Safety
     ///
-    /// `half` stays valid until `pop` has been called with that index and has returned. The halves of
+    /// `half` stays valid until it has been popped, and any thief has finished it. The halves of
     /// a frame are popped in reverse order, before the frame ends.
     #[inline]
     pub(crate) unsafe fn push(&self, half: NonNull<HalfHeader>) -> usize {
         let index = self.len.get();
-        // SAFETY: the slots from `len` up are the owner's, and the half stays valid until its `pop`.
+        // SAFETY: the slots from `len` up are the owner's, and the half stays valid until it is popped.
         unsafe { self.halves().store(index, half) };
         self.len.set(index + 1);
         if !self.has_enough_offers() {
@@ -223,7 +231,7 @@ impl Frame<'_> {
 
     /// Pops the newest half if it is private, and returns whether it was.
     #[inline]
-    pub(super) fn pop_private(&self, index: usize) -> bool {
+    pub(crate) fn pop_private(&self, index: usize) -> bool {
         let offered = self.offered.get();
         if index < offered {
             return false;
@@ -244,6 +252,20 @@ impl Frame<'_> {
         self.choose_oldest_wanted();
     }
 
+    /// Calls `half`, which has just been taken back.
+    #[inline]
+    pub(crate) fn run_taken_back<R>(&self, half: impl FnOnce() -> R) -> R {
+        let before = self.second_halves.get();
+        self.set_second_halves(before + 1);
+        let _restore = unwind::defer(|| self.set_second_halves(before));
+        half()
+    }
+
+    fn set_second_halves(&self, count: usize) {
+        self.second_halves.set(count);
+        self.choose_oldest_wanted();
+    }
+
     #[inline]
     fn has_private(&self) -> bool {
         self.offered.get() < self.len.get()
@@ -260,21 +282,24 @@ impl Frame<'_> {
         if !self.halves().has_offers() {
             self.is_eager.set(true);
         }
-        self.offer(self.wanted());
+        self.offer(self.wanted(self.len.get()));
         self.choose_oldest_wanted();
     }
 
-    /// How many halves should be on offer. The few are enough for a balanced tree to reach every worker.
-    fn wanted(&self) -> usize {
-        match self.is_eager.get() {
+    /// How many halves should be on offer when this many are pending.
+    fn wanted(&self, len: usize) -> usize {
+        let near_root = 2 + self.pool.width().next_power_of_two().ilog2() as usize;
+        match self.is_eager.get() || len + self.second_halves.get() <= near_root && !UNDER_LOOM {
             true => CAPACITY,
-            false if UNDER_LOOM => 1,
-            false => 1 + self.pool.width().next_power_of_two().ilog2() as usize,
+            false => MIN_OFFERED,
         }
     }
 
     fn choose_oldest_wanted(&self) {
-        let index = self.offered.get().checked_sub(self.wanted());
+        let index = self
+            .offered
+            .get()
+            .checked_sub(self.wanted(self.len.get() + 1));
         self.oldest_wanted.set(index.map_or(0, |index| 1 << index));
     }
 

@@ -13,8 +13,12 @@ const MAX_PIECE_TIME: Duration = Duration::from_micros(32);
 /// How much work is worth inviting one more worker for.
 const WORK_PER_WORKER: Duration = Duration::from_micros(16);
 
-/// Near a loop's end, a chunk has at most one in this many of the items that are left, so the last few can be shared out.
-pub(super) const TAPER: u32 = 16;
+/// The most items to take at once when this many are `left`. The last 16 go one at a time, so that they can be
+/// shared out however slow they turn out to be.
+#[inline]
+pub(super) fn taper(left: u32) -> u32 {
+    (left.saturating_sub(16) / 2).max(1)
+}
 
 /// Under loom, pieces have two items and are always late.
 pub(super) struct Pace {
@@ -40,7 +44,7 @@ impl Pace {
     pub(super) fn piece_len(&self, left: u32) -> u32 {
         match self.wanted {
             _ if UNDER_LOOM => 2,
-            few @ ..MAX_CHUNK => few.min(left / TAPER),
+            few @ ..MAX_CHUNK => few.min(taper(left)),
             many => many,
         }
     }

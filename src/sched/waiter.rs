@@ -45,15 +45,10 @@ impl Pool {
 }
 
 impl Frame<'_> {
-    /// Pops the newest half. Returns true if the caller is to run it, and false once a thief has.
-    #[inline]
-    pub(crate) fn pop(&self, index: usize) -> bool {
-        self.pop_private(index) || self.take_back_or_wait(index)
-    }
-
-    #[cold]
+    /// Pops the newest half, which has been offered. Returns true if the caller is to run it, and false once a
+    /// thief has.
     #[inline(never)]
-    fn take_back_or_wait(&self, index: usize) -> bool {
+    pub(crate) fn take_back_or_wait(&self, index: usize) -> bool {
         let halves = self.halves();
         let is_back = halves.take_back(index);
         if !is_back {

@@ -3,6 +3,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crossbeam_utils::CachePadded;
+
 use super::deque::Deque;
 use super::job_list::JobList;
 use super::per_thread::PerThread;
@@ -21,7 +23,7 @@ pub(crate) struct ScopeJobs {
     deques: OnceBox<PerThread<Deque>>,
     /// How many entries the scope's lane would have had, if nobody else had used it since the scope began. It is
     /// less for a nested scope. The models need not explore this hint.
-    lane_entries: AtomicU64,
+    lane_entries: CachePadded<AtomicU64>,
 }
 
 impl ScopeJobs {

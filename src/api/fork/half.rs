@@ -48,10 +48,25 @@ impl<F: FnOnce() -> R + Send, R: Send> Half<F, R> {
     /// This half is the newest on `frame`, where it was pushed at `index`.
     #[inline(always)]
     pub(super) unsafe fn finish(&self, frame: &Frame<'_>, index: usize) -> R {
-        // SAFETY: the half is the newest, and after `pop`, no other thread uses the half.
+        // SAFETY: the half is the newest, and a private half has had no other user.
         unsafe {
-            match frame.pop(index) {
+            match frame.pop_private(index) {
                 true => self.run(),
+                false => self.finish_offered(frame, index),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for `finish`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn finish_offered(&self, frame: &Frame<'_>, index: usize) -> R {
+        // SAFETY: after `take_back_or_wait`, no other thread uses the half.
+        unsafe {
+            match frame.take_back_or_wait(index) {
+                true => frame.run_taken_back(|| self.run()),
                 false => self.take_result(),
             }
         }
