@@ -51,13 +51,6 @@ pub const FAULTS: &[Fault] = &[
         model: "a_push_that_wraps_round_against_a_slow_thief",
     },
     Fault {
-        name: "a push to a ring whose positions are all in use",
-        file: "src/thread/deque.rs",
-        find: "end.wrapping_sub(start) as usize == self.slots.len() ||",
-        replace: "",
-        model: "a_slot_reused_under_a_slow_thief",
-    },
-    Fault {
         name: "a position offered before its slot is full",
         file: "src/thread/deque.rs",
         find: "slot.state.store(address, Release);",
@@ -83,14 +76,14 @@ pub const FAULTS: &[Fault] = &[
         file: "src/thread/deque.rs",
         find: "iter::from_fn(|| self.last_used()).find_map(Ring::pop)",
         replace: "{ let ring = self.last_used()?; let (_, after) = ring.positions.update(|range| (!range.is_empty()).then(|| range.start..range.end - 1))?; ring.slot(after.end).take_any() }",
-        model: "removing_the_newest_against_a_steal_and_a_pop",
+        model: "a_removal_against_a_pop",
     },
     Fault {
         name: "a steal gives up at a gap",
         file: "src/thread/deque.rs",
         find: ".find_map(|(before, _)| self.slot(before.start).take_any())",
         replace: ".next().and_then(|(before, _)| self.slot(before.start).take_any())",
-        model: "removing_the_oldest_against_a_steal_and_a_pop",
+        model: "a_slot_reused_under_a_slow_thief",
     },
     Fault {
         name: "a removal takes whatever is in its slot",

@@ -55,7 +55,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/thread/job_list.rs",
         find: "fetch_and(!(1 << index), Acquire)",
         replace: "fetch_and(!(1 << index), Relaxed)",
-        model: "the_owners_credit_against_a_spawn",
+        model: "a_nested_spawn_against_another",
     },
     Fault {
         name: "a discard that passes over nested jobs",
@@ -186,8 +186,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a worker never leaves its deque",
         file: "src/sched/scoped.rs",
-        find: "!(is_free && self.is_needed_elsewhere(open.priority()))",
-        replace: "true",
+        find: "self.is_needed_elsewhere(open.priority()) ||",
+        replace: "",
         model: "a_thief_that_leaves_its_deque_against_the_owner",
     },
     Fault {

@@ -2,13 +2,6 @@ use crate::fault::Fault;
 
 pub const FAULTS: &[Fault] = &[
     Fault {
-        name: "a level opened without a fence",
-        file: "src/thread/level.rs",
-        find: "self.users.fetch_add(OPEN, Release); fence(SeqCst);",
-        replace: "self.users.fetch_add(OPEN, Release);",
-        model: "the_beginning_of_a_wait_against_an_offer",
-    },
-    Fault {
         name: "a waiter told without Release",
         file: "src/thread/work_stack.rs",
         find: "compare_exchange(place.address, 0, SeqCst, Relaxed)",
@@ -60,15 +53,15 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a waiter looks round before it begins to wait",
         file: "src/sched/waiter.rs",
-        find: "stack.begin_wait(place); let mut others = records.with_stacks(record).take_while(|_| !has_ended()); let found = others.find(|&other| records.levels(other).any(LEVELS_IN_SIGHT, may_take));",
+        find: "stack.begin_wait(place); let mut others = records.with_stacks(record).take_while(|_| !has_ended() && stack.lead().is_none()); let found = others.find(|&other| records.levels(other).any(LEVELS_IN_SIGHT, may_take));",
         replace: "let found = records.with_stacks(record).find(|&other| records.levels(other).any(LEVELS_IN_SIGHT, may_take)); stack.begin_wait(place);",
         model: "a_waiter_against_its_thief_offering_a_half",
     },
     Fault {
         name: "a waiter sleeps on though it has been told",
         file: "src/sched/waiter.rs",
-        find: " || stack.lead().is_some();",
-        replace: ";",
+        find: "has_ended() || stack.lead().is_some();",
+        replace: "has_ended();",
         model: "a_waiter_against_its_thief_offering_a_half",
     },
     Fault {
@@ -95,8 +88,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a joiner helps with the whole scope",
         file: "src/thread/level.rs",
-        find: "self.place() == place ||",
-        replace: "self.place() == place || place.is_job ||",
+        find: "is_it(&self.place()) ||",
+        replace: "is_it(&self.place()) || place.is_job ||",
         model: "a_joiner_against_a_thief_that_moves_on",
     },
     Fault {

@@ -96,6 +96,20 @@ fn a_pop_against_two_thieves() {
     });
 }
 
+/// If the pop finds the job gone, it must go on to the other one. Returns what it got.
+#[test]
+fn a_removal_against_a_pop() {
+    check(6, [Some(A), Some(B)], || {
+        let deque = Shared::default();
+        let ([_, slot], same_deque) = ([A, B].map(|job| deque.push(job)), deque.clone());
+        let remover = thread::spawn(move || same_deque.remove(slot, B));
+        in_either_order();
+        let popped = deque.pop();
+        deque.audit(&[popped, remover.join().unwrap()], &[A, B]);
+        popped
+    });
+}
+
 /// Whoever finds the job gone must go on to the other one. Returns whether the removal won.
 fn remove_against_a_steal_and_a_pop(job: usize) -> bool {
     let deque = Shared::default();
@@ -168,10 +182,11 @@ fn closing_a_gap_against_a_steal() {
     });
 }
 
-/// The thief goes through both rings as the second is made. Returns how many jobs it got.
+/// The thief goes through both rings as the second is made. Returns the third job's slot, and whether the
+/// thief got that job.
 #[test]
 fn a_second_ring_against_a_thief() {
-    check(4, 2..=3, || {
+    check(4, [(2, false), (2, true), (4, false), (4, true)], || {
         let deque = Shared::default();
         _ = [A, B].map(|job| deque.push(job));
         let same_deque = deque.clone();
@@ -183,6 +198,6 @@ fn a_second_ring_against_a_thief() {
         assert_eq!([first, second], [Some(A), Some(B)]);
         assert!(removed.or(third).is_some(), "both left the job");
         deque.audit(&[first, second, third, removed], &[A, B, C]);
-        2 + usize::from(third.is_some())
+        (slot, third.is_some())
     });
 }

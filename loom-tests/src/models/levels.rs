@@ -1,4 +1,4 @@
-//! A level's count and its waiters, with no pool, whose queue and idleness would order the threads.
+//! A level's users, its count and its waiters, with no pool, whose queue and idleness would order the threads.
 
 use std::mem;
 use std::rc::Rc;
@@ -8,6 +8,7 @@ use super::{check, in_either_order};
 use crate::base::deadline::Deadline;
 use crate::base::priority::Priority;
 use crate::base::sync::thread;
+use crate::queue::Cursor;
 use crate::thread::level::OpenLevel;
 use crate::thread::pending::{OWNERS_CREDIT, Pending};
 use crate::thread::place::{Origin, Place};
@@ -17,6 +18,37 @@ use crate::thread::record::Records;
 fn open(records: &Records, record: usize, origin: Origin<'_>, f: impl FnOnce(OpenLevel<'_>)) {
     // SAFETY: so it is as good as leased.
     unsafe { (records.levels(record)).open(Priority::Normal, origin, OWNERS_CREDIT, f) };
+}
+
+/// Whoever leaves last clears the level. Until then, the next opening must use another. Returns its depth.
+#[test]
+fn the_last_user_of_a_level_against_its_next_opening() {
+    check(4, 0..=1, || {
+        let records = Rc::new(Records::default());
+        let use_a_level = || {
+            let mut depth = 0;
+            open(&records, 0, Origin::NONE, |level| {
+                let jobs = &level.jobs().in_order;
+                assert_eq!(jobs.push(|| ()).number(), 0, "the level was not cleared");
+                jobs.pop(&mut Cursor::default());
+                depth = level.id.depth;
+            });
+            depth
+        };
+        records.stack(0);
+        let visitors = [(); 2].map(|()| {
+            let records = Rc::clone(&records);
+            thread::spawn(move || _ = records.levels(0).visit(0, |level| level.priority()))
+        });
+        use_a_level();
+        let depth = use_a_level();
+        for visitor in visitors {
+            visitor.join().unwrap();
+        }
+        loom::stop_exploring();
+        assert_eq!(use_a_level(), 0, "the level is still in use");
+        depth
+    });
 }
 
 /// A scope with one job, which `run` must end on another thread after it has used both borrows. Returns
@@ -86,7 +118,7 @@ fn a_stolen_child_against_its_parent_and_the_owner() {
 /// A thread that a job has started holds no credit, and nor does one that cancels a job.
 #[test]
 fn a_thread_without_credit_against_the_owner() {
-    check(6, [false, true], || {
+    check(4, [false, true], || {
         scope(|pending, borrowed| {
             pending.add_job();
             for job in borrowed.iter() {

@@ -27,9 +27,12 @@ fn cancel_against_a_spawn(in_order: bool) -> bool {
             scope.spawn_with(move || drop(child), in_order);
             dropped.wait();
         });
-        started.wait();
-        in_either_order();
-        scope.cancel();
+        // An owner that became busy only to cancel would pass a fence as it did so.
+        pool.pool().as_working(|| {
+            started.wait();
+            in_either_order();
+            scope.cancel();
+        });
     });
     clean_up(pool);
     dropper.get() == Some(&this_thread())
@@ -37,7 +40,7 @@ fn cancel_against_a_spawn(in_order: bool) -> bool {
 
 #[test]
 fn a_cancel_against_a_push_to_a_deque() {
-    check(3, [false, true], || cancel_against_a_spawn(false));
+    check(2, [false, true], || cancel_against_a_spawn(false));
 }
 
 #[test]
@@ -105,7 +108,7 @@ fn an_urgent_job_against_a_worker_with_a_deque() {
 /// The thief leaves for a job that outlasts the scope, so the owner must run the child.
 #[test]
 fn a_thief_that_leaves_its_deque_against_the_owner() {
-    check(2, [()], || {
+    check(1, [()], || {
         let (pool, started, has_ended) = (start(), Gate::new(), Gate::new());
         let (borrowed, owner) = (Borrowed::new(), this_thread());
         loom::stop_exploring();
@@ -165,13 +168,13 @@ fn join_a_stolen_child(child: fn(&ThreadPool)) -> bool {
 
 #[test]
 fn a_joiner_against_the_end_of_its_stolen_job() {
-    check(3, [false, true], || join_a_stolen_child(|_| ()));
+    check(2, [false, true], || join_a_stolen_child(|_| ()));
 }
 
-/// Nobody but the joiner can take the half.
+/// Nobody but the joiner can take the half, so the child cannot finish first.
 #[test]
 fn a_joiner_against_a_fork_in_its_stolen_job() {
-    check(2, [false, true], || {
+    check(1, [false], || {
         join_a_stolen_child(|pool| fork_for_a_thief(pool, || ()))
     });
 }

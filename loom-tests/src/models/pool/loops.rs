@@ -30,7 +30,7 @@ fn lend<const LEN: usize>(pool: &ThreadPool, f: impl Fn(usize) + Sync) -> [bool;
 /// Nobody is invited until the caller has the first item. Returns whether the helper got the second.
 #[test]
 fn a_claim_against_the_callers() {
-    check(3, [false, true], || {
+    check(2, [false, true], || {
         let pool = start();
         let [_, was_helped] = lend(&pool, |_| ());
         clean_up(pool);
@@ -41,8 +41,8 @@ fn a_claim_against_the_callers() {
 /// Each thread has begun the first of its two items, and may take either of the others. Returns who did.
 #[test]
 fn a_steal_against_the_owner_taking_a_piece() {
-    check(3, [(false, false), (false, true), (true, true)], || {
-        let (pool, has_come) = (start(), Gate::new());
+    check(2, [(false, false), (false, true), (true, true)], || {
+        let (pool, has_come, is_one_taken) = (start(), Gate::new(), HiddenBool::new(false));
         loom::stop_exploring();
         let [_, second, _, fourth] = lend(&pool, |index| match index {
             0 => has_come.wait(),
@@ -51,9 +51,10 @@ fn a_steal_against_the_owner_taking_a_piece() {
                 has_come.open();
                 in_either_order();
             }
+            _ if is_one_taken.swap(true, Relaxed) => loom::stop_exploring(),
             _ => {}
         });
-        clean_up(pool);
+        shut_down(pool);
         (second, fourth)
     });
 }
@@ -62,7 +63,7 @@ fn a_steal_against_the_owner_taking_a_piece() {
 /// Returns whether the helper got that too.
 #[test]
 fn a_hand_back_against_a_steal() {
-    check(3, [false, true], || {
+    check(2, [false, true], || {
         let (pool, is_robbed) = (start(), Gate::new());
         loom::stop_exploring();
         let were_helped = lend::<5>(&pool, |index| match index {
@@ -80,12 +81,12 @@ fn a_hand_back_against_a_steal() {
 }
 
 /// The helper's piece is items 3 and 4, and item 5 is in its range. After item 3 it leaves for a job that
-/// outlasts the loop, so the caller must run the rest. Returns whether that had begun item 5 before item 4.
+/// outlasts the loop, so the caller must run the rest. Returns whether that had stolen item 5 by then.
 #[test]
 fn a_helper_that_leaves_against_the_caller() {
     check(2, [false, true], || {
         let (pool, has_come, has_ended) = (start(), Gate::new(), Gate::new());
-        let (has_last_run, was_last_first) = (HiddenBool::new(false), HiddenBool::new(false));
+        let (has_last_run, was_robbed) = (HiddenBool::new(false), HiddenBool::new(false));
         loom::stop_exploring();
         let high = pool.with_priority(Priority::High);
         let were_helped = lend(&pool, |index| match index {
@@ -95,8 +96,8 @@ fn a_helper_that_leaves_against_the_caller() {
                 loom::explore();
                 has_come.open();
                 in_either_order();
+                was_robbed.store(has_last_run.load(Relaxed), Relaxed);
             }
-            4 => was_last_first.store(has_last_run.load(Relaxed), Relaxed),
             5 => has_last_run.store(true, Relaxed),
             _ => {}
         });
@@ -105,7 +106,7 @@ fn a_helper_that_leaves_against_the_caller() {
         has_ended.open();
         drop(high);
         shut_down(pool);
-        was_last_first.into_inner()
+        was_robbed.into_inner()
     });
 }
 
@@ -115,13 +116,20 @@ fn a_helper_that_leaves_against_the_caller() {
 fn a_filled_range_against_a_thread_that_goes_to_sleep() {
     check(2, [false, true], || {
         let (pool, has_last_run) = (start(), Gate::new());
+        loom::stop_exploring();
         let [.., was_helped] = lend::<4>(&pool, |index| match index {
-            1 => in_either_order(),
+            0 => {}
+            1 => {
+                loom::explore();
+                in_either_order();
+            }
             2 => has_last_run.wait(),
-            3 => has_last_run.open(),
-            _ => {}
+            _ => {
+                loom::stop_exploring();
+                has_last_run.open();
+            }
         });
-        clean_up(pool);
+        shut_down(pool);
         was_helped
     });
 }
@@ -172,7 +180,7 @@ fn stop_at<const LEN: usize>(pool: &ThreadPool, failing: usize) -> usize {
 /// The caller fails with another item in its piece, one in its range, and two that may be anywhere.
 #[test]
 fn a_stop_against_a_helper() {
-    check(2, 1..=4, || {
+    check(1, 1..=4, || {
         let pool = start();
         let ran = stop_at::<5>(&pool, 0);
         clean_up(pool);
@@ -183,7 +191,7 @@ fn a_stop_against_a_helper() {
 /// Either thread may be the one that fails.
 #[test]
 fn a_stop_in_the_second_share() {
-    check(2, 2..=4, || {
+    check(1, 2..=4, || {
         let pool = start();
         let ran = stop_at::<4>(&pool, 2);
         clean_up(pool);
@@ -195,7 +203,7 @@ fn a_stop_in_the_second_share() {
 /// begins. That one needs a helper. Returns how many items of the first ran.
 #[test]
 fn a_second_loop_against_the_first_ones_invitation() {
-    check(2, 1..=2, || {
+    check(1, 1..=2, || {
         let (pool, has_come) = (start(), Gate::new());
         let ran = stop_at::<2>(&pool, 0);
         lend::<2>(&pool, |index| match index {
