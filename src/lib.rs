@@ -33,7 +33,7 @@
 //! | Get its result, blocking or async | [`ThreadPool::submit`], [`submit_async`](ThreadPool::submit_async) |
 //! | Limit the length of the queue | [`Builder::queue_capacity`], [`ThreadPool::try_execute`] |
 //! | Borrow local data | [`ThreadPool::scope`] |
-//! | Split work in two, or loop in parallel | [`ThreadPool::fork`], [`for_each`](ThreadPool::for_each) |
+//! | Split work in two, or loop in parallel | [`ThreadPool::fork`], [`for_each`](ThreadPool::for_each), [`fold`](ThreadPool::fold) |
 //! | Process a stream in order | [`ThreadPool::map`] |
 //! | Take results as jobs finish | [`ThreadPool::job_set`], [`Map::unordered`] |
 //! | Put urgent work first | [`ThreadPool::with_priority`] |
@@ -62,8 +62,9 @@
 //!   [`shutdown_now`](ThreadPool::shutdown_now).
 //! - **Jobs are taken in order.** Within one priority, if one submit returns before another begins,
 //!   workers take the first job first. There are four exceptions. A timer waits until it is due,
-//!   and a keyed job waits for its key. A worker that waits for a job may run it early. The jobs of
-//!   a scope that was opened on a worker keep their order only among themselves.
+//!   and a keyed job waits for its key. A worker that waits for a job may run it early. A scope that
+//!   was opened on a worker keeps order only among its own jobs, and what a scope's jobs spawn goes
+//!   [depth first](Scope::spawn).
 //! - **No job is stranded.** While a job is ready to run, no idle worker stays asleep. A worker
 //!   that is waiting inside a job is not idle.
 //! - **Submitting and taking a job are lock-free.** They never wait for another thread, at any
@@ -96,6 +97,7 @@
 //! - Starting and ending threads. This happens when you build a pool, in
 //!   [`set_num_threads`](ThreadPool::set_num_threads), and when a deep chain of jobs continues on a
 //!   [helper thread](Builder::thread_stack_size).
+//! - Scopes, loops and stolen halves that are nested more than 60 deep on one thread.
 //! - An [elastic](Builder::min_threads) pool, when it grows or shrinks and when a worker turns busy
 //!   or idle.
 //! - Waiting for room in the queue, a result, a scope, the other half of a fork, or

@@ -48,6 +48,10 @@ LIMITS: dict[str, int] = {
     "elastic": 3500,
     "round-trips": 2200,
     "handles": 3500,
+    "scope": 1200,
+    "fork": 850,
+    "loop": 600,
+    "short-loops": 1150,
 }
 CHECKED_CORES = 64
 

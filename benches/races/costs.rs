@@ -205,7 +205,7 @@ impl Load for WorkerTime {
 }
 
 #[cfg(target_os = "linux")]
-fn microseconds(clock: libc::clockid_t) -> f64 {
+pub fn microseconds(clock: libc::clockid_t) -> f64 {
     let mut time = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,

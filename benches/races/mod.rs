@@ -69,7 +69,7 @@ pub fn for_each_allocator() -> Vec<Race> {
         front_ends::graphs(),
         costs::latency(),
         #[cfg(target_os = "linux")]
-        vec![costs::cpu()],
+        vec![costs::cpu(), loops::cpu()],
         #[cfg(target_os = "linux")]
         costs::worker_cpu(),
         #[cfg(target_os = "linux")]

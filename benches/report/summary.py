@@ -15,6 +15,8 @@ RIVALS = {
     "tokio": "tokio",
     "crossbeam": "a crossbeam channel",
     "chili": "chili",
+    "paralight": "paralight",
+    "forkunion": "forkunion",
     "plain": "a plain mutex pool",
     "careful": "a careful mutex pool",
     "heap": "a mutex round a heap",
@@ -36,7 +38,7 @@ HEADLINES = [
     ("Tiny jobs that return a result", "submit and join", "", ("tokio",)),
     ("Tiny jobs that borrow, in a scope", "scope", "", ("rayon",)),
     ("Recursive fork-join", "forks", "", ("rayon",)),
-    ("Parallel loops", "loops of forks", "", ("rayon",)),
+    ("Parallel loops", "loops", "", ("rayon",)),
 ]
 
 # A cell is a loss if its ratio is below this.
@@ -56,8 +58,9 @@ LOADS = {
     "map by default": "`map` of tiny items",
     "map with look_ahead(1024)": "`map` of tiny items with `look_ahead(1024)`",
     "forks": "Recursive fork-join",
-    "loops of forks": "Parallel loops",
-    "forks by nested scopes": "Recursion by nested scopes",
+    "loops": "Parallel loops",
+    "recursive scopes": "Recursion by scopes",
+    "CPU of small loops": "CPU time, with a small loop every 4 ms",
     "start latency when busy": "Time until a job starts, on a new and busy pool",
     "start latency when busy and warm": "Time until a job starts, on a warm and busy pool",
     "start latency when cold": "Time until a job starts, on a sleeping pool",

@@ -375,6 +375,9 @@ impl Builder {
     /// *helper thread* while the worker waits. A helper thread has its own thread-locals, and runs
     /// neither the start hook nor the stop hook.
     ///
+    /// The halves of a [fork](ThreadPool::fork) and the items of a loop get this much stack too. If
+    /// it is over 2 MiB, a caller from outside the pool leaves its part to a helper thread.
+    ///
     /// # Examples
     ///
     /// ```

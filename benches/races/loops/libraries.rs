@@ -1,4 +1,4 @@
-//! Each kind of loop, as each library's own documentation spells it.
+//! Each kind of loop, on each library.
 
 use std::iter::Sum;
 use std::ops::Add;
@@ -228,10 +228,31 @@ mod on_paralight {
 /// Its workers spin between loops, and never sleep. It needs a C++ compiler, so it is built for one target only.
 #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
 mod on_forkunion {
-    use forkunion::prelude::*;
+    use std::sync::Mutex;
+
     use forkunion::{ThreadPool, Topology};
 
-    use super::{Library, Number};
+    use super::{Library, Number, by_value};
+
+    /// Gives each thread one part. forkunion's iterators call through C++ for every item, which is far slower.
+    fn map_parts<P: Send, R: Send>(
+        pool: &mut ThreadPool,
+        parts: impl Iterator<Item = P>,
+        f: impl Fn(P) -> R + Sync,
+    ) -> impl Iterator<Item = R> {
+        let cells = Vec::from_iter(parts.map(|part| Mutex::new((Some(part), None))));
+        forkunion::for_n(pool, cells.len(), |prong| {
+            let mut cell = cells[prong.task_index].lock().unwrap();
+            cell.1 = cell.0.take().map(&f);
+        });
+        cells
+            .into_iter()
+            .filter_map(|cell| cell.into_inner().unwrap().1)
+    }
+
+    fn share<T>(pool: &ThreadPool, items: &[T]) -> usize {
+        items.len().div_ceil(pool.threads_count())
+    }
 
     impl Library for ThreadPool {
         const NAME: &str = "forkunion";
@@ -243,7 +264,8 @@ mod on_forkunion {
         }
 
         fn change<T: Send + Sync>(&mut self, items: &mut [T], f: impl Fn(&mut T) + Send + Sync) {
-            items.into_par_iter().with_pool(self).for_each(f);
+            let parts = items.chunks_mut(share(self, items));
+            map_parts(self, parts, |part| part.iter_mut().for_each(&f)).count();
         }
 
         fn change_by(
@@ -252,13 +274,19 @@ mod on_forkunion {
             others: &[f32],
             f: impl Fn(&mut f32, f32) + Send + Sync,
         ) {
-            let items = items.into_par_iter().with_pool(self);
-            items.for_each_with_prong(|item, prong| f(item, others[prong.task_index]));
+            let len = share(self, items);
+            let change = |(items, others): (&mut [f32], &[f32])| {
+                items
+                    .iter_mut()
+                    .zip(others)
+                    .for_each(|(item, &other)| f(item, other));
+            };
+            map_parts(self, items.chunks_mut(len).zip(others.chunks(len)), change).count();
         }
 
         fn sum<T: Sync, N: Number>(&mut self, items: &[T], f: impl Fn(&T) -> N + Send + Sync) -> N {
-            let items = items.into_par_iter().with_pool(self);
-            items.reduce(N::default, |sum, item, _| *sum = *sum + f(item), N::add)
+            let parts = items.chunks(share(self, items));
+            map_parts(self, parts, |part| part.iter().map(&f).sum::<N>()).sum()
         }
 
         fn fold<A: Default + Send + Sync>(
@@ -268,8 +296,9 @@ mod on_forkunion {
             add: impl Fn(&mut A, &u32) + Send + Sync,
             merge: impl Fn(&mut A, A) + Send + Sync,
         ) -> A {
-            let items = items.into_par_iter().with_pool(self);
-            items.reduce(init, |sum, item, _| add(sum, item), super::by_value(merge))
+            let parts = items.chunks(share(self, items));
+            let folded = map_parts(self, parts, |part| part.iter().fold(init(), by_value(&add)));
+            folded.reduce(by_value(merge)).unwrap_or_default()
         }
     }
 }

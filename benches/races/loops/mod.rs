@@ -44,6 +44,33 @@ pub fn races() -> Vec<Race> {
     cells.map(race).into()
 }
 
+/// The process's CPU time, with a loop over 2,000 floats every 4 ms on a pool of 32.
+#[cfg(target_os = "linux")]
+pub fn cpu() -> Race {
+    fn percent_of_a_core(pool: &mut impl Library) -> f64 {
+        let cpu_micros = || super::costs::microseconds(libc::CLOCK_PROCESS_CPUTIME_ID);
+        let mut floats = vec![1.0_f32; 2_000];
+        // The workers start and fall asleep.
+        std::thread::sleep(Duration::from_millis(50));
+        let (before, start) = (cpu_micros(), Instant::now());
+        for _ in 0..50 {
+            pool.change(&mut floats, |x| *x = x.sqrt() + 1.0);
+            std::thread::sleep(Duration::from_millis(4));
+        }
+        (cpu_micros() - before) / start.elapsed().as_secs_f64() / 1e4
+    }
+    let ours = || percent_of_a_core(&mut millpond::ThreadPool::new(32));
+    let theirs = || percent_of_a_core(&mut crate::support::pools::rayon(32));
+    Race {
+        load: "CPU of small loops",
+        cell: "32 workers".into(),
+        entrants: vec![
+            super::cost("millpond", false, "% of a core", ours),
+            super::cost("rayon", true, "% of a core", theirs),
+        ],
+    }
+}
+
 fn entrant<L: Library>(load: Load) -> Entrant {
     let sample = move || L::with_new_pool(|pool| sample(pool, load));
     Entrant {

@@ -96,8 +96,10 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Queues `job`, and returns a handle to its result.
     ///
-    /// If the queue is full, this blocks until there is room, as [`ThreadPool::execute`] does. A
-    /// job may spawn more jobs in the same scope.
+    /// If the queue is full, this blocks until there is room, as [`ThreadPool::execute`] does.
+    ///
+    /// A job may spawn more jobs in the same scope. Those need no room, and go depth first: the
+    /// job's thread takes the newest, and other threads take the oldest.
     ///
     /// # Examples
     ///
@@ -202,7 +204,8 @@ impl<T> ScopedJobHandle<'_, T> {
     /// Blocks until the job has finished, and returns its result.
     ///
     /// On a worker of the same pool this may run the job, as
-    /// [`JobHandle::join`](crate::JobHandle::join) does.
+    /// [`JobHandle::join`](crate::JobHandle::join) does. If another thread has the job, the worker
+    /// that spawned it helps with the forks, loops and scopes inside it.
     ///
     /// # Errors
     ///
