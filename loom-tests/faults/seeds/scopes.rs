@@ -55,7 +55,7 @@ pub const FAULTS: &[Fault] = &[
         file: "src/thread/job_list.rs",
         find: "fetch_and(!(1 << index), Acquire)",
         replace: "fetch_and(!(1 << index), Relaxed)",
-        model: "a_nested_spawn_against_another",
+        model: "a_job_in_order_against_a_thief",
     },
     Fault {
         name: "a discard that passes over nested jobs",
@@ -205,13 +205,6 @@ pub const FAULTS: &[Fault] = &[
         model: "a_cancel_against_a_push_to_a_deque",
     },
     Fault {
-        name: "a cancel without a fence",
-        file: "src/api/scope/state.rs",
-        find: "fence(SeqCst); self.cancel_waiting_jobs();",
-        replace: "self.cancel_waiting_jobs();",
-        model: "a_cancel_against_a_push_to_a_deque",
-    },
-    Fault {
         name: "a push to a deque without a second look at the cancel",
         file: "src/api/scope/state.rs",
         find: "if self.cancelled.load(SeqCst) != 0 {",
@@ -238,5 +231,12 @@ pub const FAULTS: &[Fault] = &[
         find: "self.halves.has_offers() || self.pending.load(Relaxed) > 0",
         replace: "self.halves.has_offers()",
         model: "a_discard_against_a_push_to_a_deque",
+    },
+    Fault {
+        name: "a nested job pushed without Release",
+        file: "src/thread/job_list.rs",
+        find: "fetch_or(1 << index, SeqCst)",
+        replace: "fetch_or(1 << index, Relaxed)",
+        model: "a_job_in_order_against_a_thief",
     },
 ];

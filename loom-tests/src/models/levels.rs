@@ -1,4 +1,4 @@
-//! A level's users, its count and its waiters, with no pool, whose queue and idleness would order the threads.
+//! A level's users, its jobs, its count and its waiters, with no pool, whose queue and idleness would order the threads.
 
 use std::mem;
 use std::rc::Rc;
@@ -9,6 +9,7 @@ use crate::base::deadline::Deadline;
 use crate::base::priority::Priority;
 use crate::base::sync::thread;
 use crate::queue::Cursor;
+use crate::thread::job_list::JobList;
 use crate::thread::level::OpenLevel;
 use crate::thread::pending::{OWNERS_CREDIT, Pending};
 use crate::thread::place::{Origin, Place};
@@ -48,6 +49,22 @@ fn the_last_user_of_a_level_against_its_next_opening() {
         loom::stop_exploring();
         assert_eq!(use_a_level(), 0, "the level is still in use");
         depth
+    });
+}
+
+/// Only the list orders the thief after the push. Returns whether it got the job.
+#[test]
+fn a_job_in_order_against_a_thief() {
+    check(6, [false, true], || {
+        let jobs = Rc::new(JobList::default());
+        let same_jobs = Rc::clone(&jobs);
+        let thief = thread::spawn(move || same_jobs.pop(&mut Cursor::default()).is_some());
+        jobs.push(|| ());
+        in_either_order();
+        let is_back = jobs.pop(&mut Cursor::default()).is_some();
+        let is_stolen = thief.join().unwrap();
+        assert_ne!(is_back, is_stolen, "the job was lost or taken twice");
+        is_stolen
     });
 }
 

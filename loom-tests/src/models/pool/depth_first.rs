@@ -27,12 +27,9 @@ fn cancel_against_a_spawn(in_order: bool) -> bool {
             scope.spawn_with(move || drop(child), in_order);
             dropped.wait();
         });
-        // An owner that became busy only to cancel would pass a fence as it did so.
-        pool.pool().as_working(|| {
-            started.wait();
-            in_either_order();
-            scope.cancel();
-        });
+        started.wait();
+        in_either_order();
+        scope.cancel();
     });
     clean_up(pool);
     dropper.get() == Some(&this_thread())

@@ -2,8 +2,8 @@
 //!
 //! As in the models of forks, some items wait for others, so that one which nobody comes for is a deadlock.
 
-use std::sync::atomic::AtomicBool as HiddenBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool as HiddenBool, AtomicUsize as HiddenUsize};
 
 use super::forks::{start, this_thread};
 use super::probes::{Borrowed, Gate};
@@ -30,7 +30,7 @@ fn lend<const LEN: usize>(pool: &ThreadPool, f: impl Fn(usize) + Sync) -> [bool;
 /// Nobody is invited until the caller has the first item. Returns whether the helper got the second.
 #[test]
 fn a_claim_against_the_callers() {
-    check(2, [false, true], || {
+    check(3, [false, true], || {
         let pool = start();
         let [_, was_helped] = lend(&pool, |_| ());
         clean_up(pool);
@@ -41,8 +41,8 @@ fn a_claim_against_the_callers() {
 /// Each thread has begun the first of its two items, and may take either of the others. Returns who did.
 #[test]
 fn a_steal_against_the_owner_taking_a_piece() {
-    check(2, [(false, false), (false, true), (true, true)], || {
-        let (pool, has_come, is_one_taken) = (start(), Gate::new(), HiddenBool::new(false));
+    check(3, [(false, false), (false, true), (true, true)], || {
+        let (pool, has_come, taken) = (start(), Gate::new(), HiddenUsize::new(0));
         loom::stop_exploring();
         let [_, second, _, fourth] = lend(&pool, |index| match index {
             0 => has_come.wait(),
@@ -51,7 +51,7 @@ fn a_steal_against_the_owner_taking_a_piece() {
                 has_come.open();
                 in_either_order();
             }
-            _ if is_one_taken.swap(true, Relaxed) => loom::stop_exploring(),
+            _ if taken.fetch_add(1, Relaxed) == 1 => loom::stop_exploring(),
             _ => {}
         });
         shut_down(pool);
@@ -114,7 +114,7 @@ fn a_helper_that_leaves_against_the_caller() {
 /// nothing just before that range was filled. Returns whether item 3 went to the helper.
 #[test]
 fn a_filled_range_against_a_thread_that_goes_to_sleep() {
-    check(2, [false, true], || {
+    check(3, [false, true], || {
         let (pool, has_last_run) = (start(), Gate::new());
         loom::stop_exploring();
         let [.., was_helped] = lend::<4>(&pool, |index| match index {
