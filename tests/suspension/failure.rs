@@ -54,7 +54,7 @@ fn recording_an_error_in_a_graph() {
         });
         assert!(outcomes.iter().all(|o| matches!(o, Outcome::Failed(()))));
     };
-    record_failure(open, 10, &["task/state.rs", "task/job_count.rs"]);
+    record_failure(open, 10, &["task/state.rs", "thread/pending.rs"]);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn recording_a_panic_in_a_graph() {
         });
         assert!(outcomes.iter().all(|o| matches!(o, Outcome::Aborted(_))));
     };
-    record_failure(open, 10, &["task/state.rs", "task/job_count.rs"]);
+    record_failure(open, 10, &["task/state.rs", "thread/pending.rs"]);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn recording_a_panic_in_a_scope() {
         &[
             "task/state.rs",
             "task/group.rs",
-            "task/job_count.rs",
+            "thread/pending.rs",
             "first.rs",
         ],
     );
