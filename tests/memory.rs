@@ -600,7 +600,7 @@ fn threads_that_once_submitted_leave_no_record_in_the_epoch_collector() {
 }
 
 #[test]
-fn forks_and_loops_allocate_nothing_once_their_thread_has_forked() {
+fn forks_and_loops_allocate_only_for_results_once_their_thread_has_forked_and_looped() {
     fn leaves(pool: &ThreadPool, depth: u32) -> usize {
         if depth == 0 {
             return 1;
@@ -611,13 +611,11 @@ fn forks_and_loops_allocate_nothing_once_their_thread_has_forked() {
 
     fn allocations(pool: &ThreadPool) -> usize {
         leaves(pool, 10);
+        pool.for_each(0..10, drop);
         let before = ALLOCATIONS.load(Relaxed);
         assert_eq!(leaves(pool, 17), 1 << 17);
         (0..10_000).for_each(|n| assert_eq!(pool.fork(|| n, || [n; 100]).0, n));
-        assert_eq!(
-            pool.map_reduce(0..100_000, |_| 1, |a, b| a + b),
-            Some(100_000)
-        );
+        (0..1_000).for_each(|len| pool.for_each(0..len, drop));
         ALLOCATIONS.load(Relaxed) - before
     }
 
@@ -633,6 +631,12 @@ fn forks_and_loops_allocate_nothing_once_their_thread_has_forked() {
                 wait_until_asleep(&threads_since(&[current_tid()].into()));
             }
             assert_eq!(allocations(&pool), 0, "from outside");
+            let before = ALLOCATIONS.load(Relaxed);
+            assert_eq!(
+                pool.map_reduce(0..100_000, |_| 1, |a, b| a + b),
+                Some(100_000)
+            );
+            assert!(ALLOCATIONS.load(Relaxed) - before <= 8);
             gate.open();
             // Invitations take a segment now and then, and a thief needs levels of its own.
             let shared = allocations(&pool);
