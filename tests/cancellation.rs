@@ -758,3 +758,55 @@ fn scopes_fail_behind_a_long_queue_without_going_through_it() {
         gate.open();
     });
 }
+
+#[test]
+fn a_spawn_that_waits_for_room_returns_when_its_scope_is_cancelled() {
+    on_both_engines(|builder| {
+        let (pool, ran) = (
+            builder.num_threads(1).queue_capacity(1).build(),
+            Counter::new(),
+        );
+        let busy = occupy(&pool, 1);
+        pool.execute(|| ());
+        pool.scope(|s| {
+            std::thread::scope(|threads| {
+                threads.spawn(|| {
+                    common::eventually("the spawn waits", || pool.stats().blocked == 1);
+                    s.cancel();
+                });
+                assert!(s.spawn(ran.job()).join().unwrap_err().is_cancelled());
+            });
+        });
+        let stats = pool.stats();
+        assert_eq!(
+            (ran.get(), stats.blocked, stats.cancelled, stats.rejected),
+            (0, 0, 1, 0)
+        );
+        busy.open();
+    });
+}
+
+#[test]
+fn a_destructor_that_joins_a_later_job_of_a_cancelled_scope_finds_it_cancelled() {
+    on_both_engines(|builder| {
+        let (pool, seen) = (builder.num_threads(1).build(), Counter::new());
+        let busy = occupy(&pool, 1);
+        let cancel_with_join = || {
+            pool.scope(|s| {
+                let (sender, later) = std::sync::mpsc::channel::<millpond::ScopedJobHandle<()>>();
+                let seen = &seen;
+                let joins = common::defer(move || {
+                    assert!(later.recv().unwrap().join().unwrap_err().is_cancelled());
+                    seen.bump();
+                });
+                s.spawn(move || drop(joins));
+                sender.send(s.spawn(|| ())).unwrap();
+                std::thread::scope(|threads| drop(threads.spawn(|| s.cancel())));
+            });
+        };
+        cancel_with_join();
+        pool.fork(cancel_with_join, || ());
+        assert_eq!(seen.get(), 2);
+        busy.open();
+    });
+}

@@ -11,8 +11,8 @@ use crate::task::RawHandle;
 impl ThreadPool {
     /// Runs `future` on the pool's workers, and returns a handle to its output.
     ///
-    /// To sleep, a future can await the handle of [`submit_after`](Self::submit_after). The pool has
-    /// no I/O reactor, so async sockets must come from a runtime that has one.
+    /// To sleep, a future can await [`sleep`](Self::sleep). The pool has no I/O reactor,
+    /// so async sockets must come from a runtime that has one.
     ///
     /// - Until its first poll, the future is an ordinary job, so this waits for room as
     ///   [`submit`](Self::submit) does. After that it takes no room, and a wake-up is never
@@ -20,9 +20,8 @@ impl ThreadPool {
     /// - [`join`](Self::join) does not wait for a future that has not been woken.
     ///   [`shutdown`](Self::shutdown) waits until the future completes.
     /// - A pending future whose wakers have all been dropped is cancelled.
-    /// - A worker that [joins](JobHandle::join) the handle polls the future, but runs no other job.
-    ///   If the future awaits another job of this pool, that job needs a free worker. So await the
-    ///   handle instead of joining it, or all the workers may end up waiting.
+    /// - A worker that [joins](JobHandle::join) the handle polls the future, and runs the jobs whose
+    ///   handles it awaits.
     ///
     /// # Examples
     ///
@@ -47,8 +46,13 @@ impl ThreadPool {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        let (mut handle, claim) =
-            RawHandle::of_future(self.pool(), self.priority(), self.home(), future);
+        let (mut handle, claim) = RawHandle::of_future(
+            self.pool(),
+            self.priority(),
+            self.home(),
+            self.home().lifetime_of_futures(),
+            future,
+        );
         let submitted = self.pool().submit(self.lane(), claim, WaitPolicy::Forever);
         let is_accepted = submitted.is_ok();
         handle.note_submitted(submitted);

@@ -29,7 +29,7 @@ impl ThreadPool {
     /// ```
     pub fn job_set<T: Send + 'static>(&self) -> JobSet<T> {
         JobSet {
-            jobs: Unordered::new(self.pool().id),
+            jobs: Unordered::new(),
             pool: self.clone(),
         }
     }

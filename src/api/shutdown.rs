@@ -1,7 +1,7 @@
 //! Waiting for a pool, and ending it.
 
-use std::mem;
 use std::time::Duration;
+use std::{future, mem};
 
 use super::pool::ThreadPool;
 use crate::base::deadline::Deadline;
@@ -143,6 +143,34 @@ impl ThreadPool {
     pub fn shutdown(&self) {
         self.close();
         self.pool().wait_until_ended(Deadline::NEVER);
+    }
+
+    /// [Closes](Self::close) the pool now, and returns a future that ends when
+    /// [`shutdown`](Self::shutdown) would return.
+    ///
+    /// The future works on any executor. Dropping it does not reopen the pool. On one of the pool's
+    /// own workers, it ends at once.
+    ///
+    /// # Panics
+    ///
+    /// Panics if this is the [global](crate::global()) pool.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// let pool = millpond::ThreadPool::new(2);
+    /// pool.execute(|| ());
+    /// pool.shutdown_async().await;
+    /// assert_eq!((pool.stats().completed, pool.stats().threads), (1, 0));
+    /// # }
+    /// ```
+    #[track_caller]
+    pub fn shutdown_async(&self) -> impl Future<Output = ()> + Send + Sync + Unpin + use<> {
+        self.close();
+        let (pool, mut watch) = (self.pool().to_arc(), None);
+        future::poll_fn(move |context| pool.poll_ended(&mut watch, context.waker()))
     }
 
     /// Like [`shutdown`](Self::shutdown), but blocks for at most `timeout`.

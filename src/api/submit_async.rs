@@ -4,14 +4,13 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use super::pool::ThreadPool;
 use crate::base::error::{JobError, RejectReason};
-use crate::base::priority::Priority;
-use crate::lane::Waiter;
+use crate::lane::{Room, Waiter};
 use crate::queue::EntryId;
-use crate::sched::{Permit, Pool, hand_back};
+use crate::sched::{Pool, hand_back};
 use crate::store::job::Job;
 use crate::task::{Claim, Home, Owner, RawHandle, TaskJob};
 
@@ -55,23 +54,33 @@ impl ThreadPool {
         owner: impl Owner + 'static,
         job: impl TaskJob<T> + 'static,
     ) -> Submit<T> {
-        Submit::new(self, owner, job, |pool, permit, job| pool.push(permit, job))
+        let (priority, mut waiter) = (self.priority(), None);
+        let enqueue: Box<Enqueue> = Box::new(move |pool, job, waker, join_line| {
+            let lane = pool.lanes.get(priority);
+            let permit = ready!(pool.poll_reserve(&lane.room, &mut waiter, waker, join_line))?;
+            Poll::Ready(pool.push(lane, permit, job))
+        });
+        Submit::new(self, owner, job, enqueue)
     }
 }
 
-/// Puts a job that has its room where it is to wait. A refused job stays with the caller.
-type Enqueue =
-    dyn FnOnce(&Pool, Permit<'_>, &mut Option<Job>) -> Result<Option<EntryId>, RejectReason> + Send;
+/// Puts a job where it is to wait, once it has room. The last argument makes a place in a line for that. A refused
+/// job stays with the caller.
+pub(crate) type Enqueue = dyn FnMut(
+        &Pool,
+        &mut Option<Job>,
+        &Waker,
+        &dyn Fn(&Arc<Room>) -> Waiter,
+    ) -> Poll<Result<Option<EntryId>, RejectReason>>
+    + Send;
 
 /// A job that has yet to get room.
 struct Unqueued {
     pool: Arc<Pool>,
     home: Arc<Home>,
-    priority: Priority,
-    waiter: Option<Waiter>,
-    claim: Claim,
-    /// The lock is never taken, and only makes the function `Sync`.
+    /// It leaves the line before the job is dropped. The lock is never taken, and only makes the function `Sync`.
     enqueue: Mutex<Box<Enqueue>>,
+    claim: Option<Claim>,
 }
 
 /// A future that waits for room in the queue, and then for a job's result.
@@ -92,13 +101,7 @@ impl<T> Submit<T> {
         pool: &ThreadPool,
         owner: impl Owner + 'static,
         job: impl TaskJob<T> + 'static,
-        enqueue: impl FnOnce(
-            &Pool,
-            Permit<'_>,
-            &mut Option<Job>,
-        ) -> Result<Option<EntryId>, RejectReason>
-        + Send
-        + 'static,
+        enqueue: Box<Enqueue>,
     ) -> Self
     where
         T: Send + 'static,
@@ -107,10 +110,8 @@ impl<T> Submit<T> {
         let unqueued = Some(Unqueued {
             pool: pool.pool().to_arc(),
             home: Arc::clone(pool.home()),
-            priority: pool.priority(),
-            waiter: None,
-            claim,
-            enqueue: Mutex::new(Box::new(enqueue)),
+            enqueue: Mutex::new(enqueue),
+            claim: Some(claim),
         });
         Self { unqueued, handle }
     }
@@ -144,17 +145,22 @@ impl<T> Future for Submit<T> {
     type Output = Result<T, JobError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Some(unqueued) = &mut self.unqueued {
-            let pool = Arc::clone(&unqueued.pool);
-            let (lane, start_clock) = (pool.lanes.get(unqueued.priority), || {
-                unqueued.home.start_clock(&pool)
-            });
-            let permit =
-                ready!(pool.poll_reserve(lane, &mut unqueued.waiter, context.waker(), start_clock));
-            let Unqueued { claim, enqueue, .. } = self.unqueued.take().expect("it was just there");
-            let enqueue = enqueue.into_inner().unwrap_or_else(PoisonError::into_inner);
-            let mut job = Some(Job::new(claim));
-            let submitted = permit.and_then(|permit| enqueue(&pool, permit, &mut job));
+        if let Some(Unqueued {
+            pool,
+            home,
+            enqueue,
+            claim,
+        }) = &mut self.unqueued
+        {
+            let enqueue = enqueue.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let join_line = |room: &Arc<Room>| room.future_waiter(|| home.start_clock());
+            let mut job = claim.take().map(Job::new);
+            let Poll::Ready(submitted) = enqueue(pool, &mut job, context.waker(), &join_line)
+            else {
+                *claim = job.map(Job::into_inner);
+                return Poll::Pending;
+            };
+            self.unqueued = None;
             self.handle
                 .note_submitted(submitted.map_err(|reason| hand_back(job, reason)));
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::handle::JobHandle;
 use super::pool::ThreadPool;
 use crate::sched::run_recorded;
-use crate::task::{RawHandle, Sleep};
+use crate::task::{RawHandle, Sleep, Timer};
 
 /// # Timers
 impl ThreadPool {
@@ -44,11 +44,11 @@ impl ThreadPool {
         T: Send + 'static,
     {
         // In a pair, the timer is dropped before the job, whose destructor may wait for the pool to end.
-        let once = |sleep: Sleep| {
-            let mut waiting = Some((sleep, job));
+        let once = |timer: Timer| {
+            let mut waiting = Some((timer, job));
             future::poll_fn(move |_| {
-                let (sleep, job) = waiting.take().expect("a timer is polled once");
-                sleep.end();
+                let (timer, job) = waiting.take().expect("a timer is polled once");
+                timer.end();
                 Poll::Ready(job())
             })
         };
@@ -60,6 +60,28 @@ impl ThreadPool {
             false,
             once,
         ))
+    }
+
+    /// Returns a future that ends once `delay` has passed, counted from this call.
+    ///
+    /// It works on any executor, and needs no worker, so it ends on time however busy the pool is.
+    /// Dropping it frees its timer. It never ends early, even after a shutdown, and does not itself
+    /// hold one up.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let (start, delay) = (Instant::now(), Duration::from_millis(10));
+    /// millpond::global().sleep(delay).await;
+    /// assert!(start.elapsed() >= delay);
+    /// # }
+    /// ```
+    pub fn sleep(&self, delay: Duration) -> impl Future<Output = ()> + Send + Sync + Unpin + use<> {
+        Sleep::new(self.home(), delay)
     }
 
     /// Runs `job` once every `period`, until it is cancelled or the pool is closed.
@@ -96,14 +118,14 @@ impl ThreadPool {
         F: FnMut() + Send + 'static,
     {
         assert!(!period.is_zero(), "the period of a job must not be zero");
-        let repeat = |sleep: Sleep| {
+        let repeat = |timer: Timer| {
             // As in `submit_after`, the timer is dropped first.
-            let mut waiting = (sleep, job);
+            let mut waiting = (timer, job);
             future::poll_fn(move |context| {
-                let (sleep, job) = &mut waiting;
+                let (timer, job) = &mut waiting;
                 run_recorded(None, job)
-                    .unwrap_or_else(|payload| sleep.home().reporter.report(payload));
-                sleep.repeat(period, context.waker());
+                    .unwrap_or_else(|payload| timer.home().reporter.report(payload));
+                timer.repeat(period, context.waker());
                 Poll::Pending
             })
         };

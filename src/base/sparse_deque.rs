@@ -37,6 +37,11 @@ impl<T> SparseDeque<T> {
     }
 
     #[inline]
+    pub(crate) fn first_number(&self) -> Option<u64> {
+        self.entries.front().map(|entry| entry.0)
+    }
+
+    #[inline]
     pub(crate) fn pop(&mut self) -> Option<T> {
         let (_, item) = self.entries.pop_front()?;
         if self.gaps > 0 {

@@ -25,12 +25,14 @@ pub struct Stats {
     pub queued: usize,
     /// The number of workers that are running a job.
     pub active: usize,
+    /// The number of threads and async tasks that are waiting for room in the queue.
+    pub blocked: usize,
     /// The total of jobs that have returned or panicked. A future counts once, and a periodic job
     /// counts once for each run.
     pub completed: usize,
     /// The total of jobs of any kind that have panicked.
     pub panicked: usize,
-    /// The number of timers that are not yet due, including periodic jobs.
+    /// The number of timers that are not yet due, including periodic jobs and sleeps.
     pub scheduled: usize,
     /// The total of jobs that were accepted and then cancelled or discarded. This includes futures
     /// and periodic jobs that were stopped.

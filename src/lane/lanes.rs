@@ -90,7 +90,9 @@ impl Lanes {
     }
 
     pub(crate) fn rooms(&self) -> impl Iterator<Item = &Room> {
-        self.iter().filter_map(|lane| lane.room.as_deref())
+        self.iter()
+            .flat_map(|lane| [&lane.room, &lane.key_room])
+            .filter_map(Option::as_deref)
     }
 
     /// Queues the job and sees that a worker comes for it. The job stays with the caller if the pool is

@@ -29,7 +29,7 @@ use crate::base::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use crate::base::sync::thread::Thread;
 use crate::base::sync::{MutexGuard, between_seq_cst};
 use crate::base::unwind;
-use crate::thread::membership::{self, PoolId, Role};
+use crate::thread::membership::{self, PoolId};
 use crate::thread::stack;
 use crate::wait::handoff::{self, HandoffMutex};
 use crate::wait::signal::Signal;
@@ -79,7 +79,7 @@ impl Room {
     /// Takes up to `wanted` of the units that nobody in line needs, and returns how many.
     #[inline]
     pub(crate) fn acquire_spare(&self, wanted: usize) -> usize {
-        let waiters = self.line_len.load(Relaxed);
+        let waiters = self.waiters();
         if (wanted, waiters) == (1, 0) && self.count.has_plenty() {
             if self.count.acquire_unchecked() {
                 return 1;
@@ -95,14 +95,29 @@ impl Room {
         self.count.force_acquire();
     }
 
-    /// Blocks until it has taken a unit, the deadline passes or the pool closes.
-    pub(crate) fn acquire(self: &Arc<Self>, deadline: Deadline) -> Result<(), RejectReason> {
-        if !self.has_waiters() && spin::until(deadline, || self.acquire_spare(1) == 1) {
+    /// As `acquire_spare`, for one unit. It wakes nobody, so the caller may hold a lock.
+    pub(crate) fn try_acquire_spare(&self) -> bool {
+        self.count.try_acquire(1, self.waiters()) == 1
+    }
+
+    /// For a thread that is about to block. Returns whether it took a unit within a short spin.
+    pub(crate) fn spin(&self, deadline: Deadline) -> bool {
+        self.waiters() == 0 && spin::until(deadline, || self.acquire_spare(1) == 1)
+    }
+
+    /// Blocks until it has taken a unit, the deadline passes, the pool closes, or the caller `gives_up`. That is
+    /// given the waker to wake if it may have come true.
+    pub(crate) fn acquire(
+        self: &Arc<Self>,
+        deadline: Deadline,
+        mut gives_up: impl FnMut(Waker) -> bool,
+    ) -> Result<(), RejectReason> {
+        if self.spin(deadline) {
             return Ok(());
         }
         Signal::with(|signal| {
-            let mut waiter = Waiter::new(self, false);
-            while !deadline.has_passed() {
+            let mut waiter = self.thread_waiter();
+            while !deadline.has_passed() && !gives_up(signal.waker()) {
                 match waiter.poll_acquire(&signal.waker()) {
                     Poll::Ready(outcome) => return outcome,
                     Poll::Pending => signal.wait(deadline),
@@ -111,6 +126,10 @@ impl Room {
             // A caller that will wait no longer is like one that never would.
             self.try_acquire().then_some(()).ok_or(RejectReason::Full)
         })
+    }
+
+    pub(crate) fn thread_waiter(self: &Arc<Self>) -> Waiter {
+        Waiter::new(self, false)
     }
 
     /// A future's place in line, which it takes at its first poll. `start_clock` returns the thread that
@@ -146,8 +165,8 @@ impl Room {
         self.count.free() == 0
     }
 
-    pub(crate) fn has_waiters(&self) -> bool {
-        self.line_len.load(Relaxed) > 0
+    pub(crate) fn waiters(&self) -> usize {
+        self.line_len.load(Relaxed)
     }
 
     /// Turns away everyone who waits, now or later.
@@ -221,10 +240,7 @@ impl Room {
                 stack::nest(|| handoff::wake_quietly(waker));
             }
         };
-        match membership::role(self.pool) {
-            Role::External => membership::enter_as(self.pool, Role::Waking, wake_each),
-            _ => wake_each(),
-        }
+        membership::as_waker(self.pool, wake_each);
     }
 }
 
@@ -242,6 +258,10 @@ impl Waiter {
             is_future,
             id: None,
         }
+    }
+
+    pub(crate) fn is_in(&self, room: &Arc<Room>) -> bool {
+        Arc::ptr_eq(&self.room, room)
     }
 
     /// Takes a unit if this waiter has been woken and there is one. Otherwise `waker` is in line.

@@ -37,6 +37,8 @@ pub(crate) struct Lane {
     pub(crate) priority: Priority,
     /// `None` if the pool is unbounded.
     pub(crate) room: Option<Arc<Room>>,
+    /// As much again, for the jobs that wait behind others of their key.
+    pub(crate) key_room: Option<Arc<Room>>,
     pub(super) fifo: Fifo,
 }
 
@@ -45,6 +47,7 @@ impl Lane {
         Self {
             priority,
             room: config.queue_capacity.map(|jobs| Room::new(pool, jobs)),
+            key_room: config.queue_capacity.map(|jobs| Room::new(pool, jobs)),
             fifo: match config.backend {
                 Backend::LockFree => Fifo::LockFree(Queue::new()),
                 Backend::Mutex => Fifo::Mutex(MutexQueue::new()),

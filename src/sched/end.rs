@@ -29,8 +29,10 @@ pub(crate) enum Fate {
 /// How a job has waited, which says what it holds.
 #[derive(Clone, Copy)]
 pub(crate) enum Waited<'a> {
-    /// With a unit of this lane's room, in the lane or behind its key.
+    /// With a unit of this lane's room, in the lane or first in line for its key.
     WithRoom(&'a Lane),
+    /// With a unit of this lane's room for keys.
+    BehindKey(&'a Lane),
     /// On a scope's level.
     Nested,
     /// As a future that has been woken, or a timer that is due.
@@ -57,7 +59,7 @@ impl<'a> Taken<'a> {
 impl Pool {
     /// Calls `take`, and gives the job that it returns its `fate`. Returns whether there was one.
     ///
-    /// `take` may lock, but must run no foreign code. It is called with the current thread counted as busy.
+    /// `take` may lock, and may wake a submitter once it has unlocked. It is called with the current thread counted as busy.
     #[inline]
     pub(crate) fn end<'a>(&self, fate: Fate, take: impl FnOnce() -> Option<Taken<'a>>) -> bool {
         match fate {
@@ -168,6 +170,7 @@ impl Pool {
     fn release(&self, waited: Waited<'_>) {
         match waited {
             Waited::WithRoom(lane) => lane.release_room(1),
+            Waited::BehindKey(lane) => lane.key_room.iter().for_each(|room| room.release(1)),
             Waited::Nested => self.record(Event::Unnested),
             Waited::Woken | Waited::Asleep => {}
         }

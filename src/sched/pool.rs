@@ -8,10 +8,12 @@ use crate::base::around::JobContext;
 use crate::base::config::Config;
 use crate::base::priority::Priority;
 use crate::base::stats::Stats;
-use crate::lane::Lanes;
+use crate::lane::{Lanes, Room};
 use crate::thread::counts::Event;
 use crate::thread::membership::{self, PoolId, Role};
 use crate::thread::record::Records;
+use crate::wait::stall::Stall;
+use crate::wait::watcher::Watcher;
 
 /// A reference to this does not keep the pool open. Only a `ThreadPool` does.
 pub(crate) struct Pool {
@@ -22,6 +24,7 @@ pub(crate) struct Pool {
     pub(crate) records: Arc<Records>,
     pub(crate) keepers: Keepers,
     pub(crate) sizing: Sizing,
+    pub(crate) stall: Arc<Stall>,
 }
 
 impl Pool {
@@ -35,6 +38,7 @@ impl Pool {
             records,
             keepers: Keepers::default(),
             sizing: Sizing::new(&config, max_workers),
+            stall: Arc::default(),
             config,
         })
     }
@@ -78,6 +82,23 @@ impl Pool {
             return work();
         }
         (self.lanes).while_busy(|| membership::enter_as(self.id, Role::Working, work))
+    }
+
+    /// For a thread that some pool's jobs may be waiting for. Returns whether it may run the jobs of this pool
+    /// that it waits for. If not, the `watcher` learns when that changes.
+    pub(crate) fn may_help(&self, watcher: Option<&Watcher<'_>>) -> bool {
+        self.role().holds_up_jobs() || {
+            watcher.inspect(|watcher| watcher.watch(&self.stall.watchers));
+            self.stall.is_stalled()
+        }
+    }
+
+    /// Calls `help` on a thread that `may_help`, in a role in which it does.
+    pub(crate) fn as_guest<R: Send>(&self, help: impl FnOnce() -> R + Send) -> R {
+        match self.role().holds_up_jobs() {
+            true => help(),
+            false => self.with_stack(|| self.with_record(Role::Guest, |_| help())),
+        }
     }
 
     /// What the `around_job` hook captures on the current thread.
@@ -148,6 +169,7 @@ impl Pool {
             queued: at_least.max(at_most.min(1)) as usize,
             // The pool may have grown between the two reads.
             active: active.min(threads),
+            blocked: self.lanes.rooms().map(Room::waiters).sum(),
             completed: completed as usize,
             panicked: panicked.min(completed) as usize,
             scheduled: 0,

@@ -22,6 +22,7 @@ use crate::base::error::BoxError;
 use crate::base::sync::thread::{self, JoinHandle};
 use crate::base::sync::{Condvar, Mutex, MutexGuard, local, timeout};
 use crate::base::unwind;
+use crate::wait::wait_list::WaitList;
 
 /// How long a new worker waits for the last thread to leave its slot, before it looks for another.
 const SLOT_TIMEOUT: Duration = Duration::from_millis(50);
@@ -138,6 +139,8 @@ pub(super) struct Registry {
     /// A slot that is waited for has been left, a factory has returned, the pool has closed, or the
     /// last thread has ended.
     changed: Condvar,
+    /// Notified when the last thread has ended, for futures.
+    pub(super) ended: Arc<WaitList>,
 }
 
 impl Registry {
@@ -145,6 +148,7 @@ impl Registry {
         Self {
             workers: Mutex::new(Workers::default()),
             changed: Condvar::new(),
+            ended: Arc::default(),
         }
     }
 
@@ -232,26 +236,12 @@ impl Registry {
 
     /// Returns whether every thread ended in time, the destructors of its thread-locals included.
     pub(super) fn wait_until_ended(this: &Arc<Self>, deadline: Deadline) -> bool {
-        let Some(mut workers) = this.wait_for_exit_guards(this.lock(), deadline) else {
+        let Some(workers) = this.wait_for_exit_guards(this.lock(), deadline) else {
             return false;
         };
-        // The guards are not enough: `std` does not promise the order of destructors, and those of
-        // pthread keys come later still.
-        let threads = workers.slots.iter_mut().map(|slot| slot.thread.take());
-        let threads = Vec::from_iter(threads.flatten());
-        if threads.is_empty() {
+        let Some(join_all) = Self::begin_joining(this, workers) else {
             return true;
-        }
-        workers.threads += 1;
-        drop(workers);
-        let joining = ExitGuard(Arc::clone(this));
-        let join_all = move || {
-            threads
-                .into_iter()
-                .for_each(|thread| unwind::drop_quietly(thread.join()));
-            drop(joining);
         };
-
         if deadline.is_never() {
             join_all();
             return true;
@@ -261,6 +251,36 @@ impl Registry {
         drop(thread::Builder::new().spawn(join_all));
         let deadline = deadline.later_of(Deadline::after(JOIN_GRACE));
         this.wait_for_exit_guards(this.lock(), deadline).is_some()
+    }
+
+    /// As `wait_until_ended`, without blocking. If this returns false, `ended` will be notified.
+    pub(super) fn has_ended(this: &Arc<Self>) -> bool {
+        let workers = this.lock();
+        workers.threads == 0
+            && Self::begin_joining(this, workers)
+                .map(|join_all| thread::Builder::new().spawn(join_all))
+                .is_none()
+    }
+
+    /// What joins the threads, once all have dropped their guards, unless that has been done. The guards are not
+    /// enough: `std` does not promise the order of destructors, and those of pthread keys come later still.
+    fn begin_joining(
+        this: &Arc<Self>,
+        mut workers: MutexGuard<'_, Workers>,
+    ) -> Option<impl FnOnce() + use<>> {
+        let threads = workers.slots.iter_mut().map(|slot| slot.thread.take());
+        let threads = Vec::from_iter(threads.flatten());
+        if threads.is_empty() {
+            return None;
+        }
+        workers.threads += 1;
+        let joining = ExitGuard(Arc::clone(this));
+        Some(move || {
+            threads
+                .into_iter()
+                .for_each(|thread| unwind::drop_quietly(thread.join()));
+            drop(joining);
+        })
     }
 
     fn wait_for_exit_guards<'a>(
@@ -286,7 +306,11 @@ impl Drop for ExitGuard {
         let mut workers = self.0.lock();
         workers.threads -= 1;
         if workers.threads == 0 {
+            drop(workers);
             self.0.changed.notify_all();
+            if self.0.ended.has_waiters() {
+                self.0.ended.notify_all();
+            }
         }
     }
 }

@@ -29,9 +29,11 @@ use crate::base::error::{BoxError, BuildError, BuildFault, RejectReason};
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::base::sync::atomic::fence;
 use crate::base::sync::{between_seq_cst, thread};
+use crate::base::unwind::defer;
 use crate::lane::Room;
 use crate::thread::counts::Event;
 use crate::thread::stack;
+use crate::wait::signal::{self, Observer as _};
 
 /// The bit of `Sizing::presence` that says that a worker is ready. Written under the registry's lock.
 const HAS_WORKER: usize = 1;
@@ -41,12 +43,6 @@ const SUBMITTER: usize = 2;
 /// Keeps a pool from finishing, and from being left with no worker. A timer or a future that has been
 /// accepted is like a submitter that takes its time: its push must not fail.
 pub(crate) struct Hold(Arc<Pool>);
-
-impl Hold {
-    pub(crate) fn pool(&self) -> &Pool {
-        &self.0
-    }
-}
 
 impl Drop for Hold {
     fn drop(&mut self) {
@@ -199,7 +195,7 @@ impl Pool {
     /// Whether a pool with no idle worker should add one, if it is below its maximum.
     fn should_spawn(&self) -> bool {
         let threshold = self.sizing.grow_threshold;
-        // Jobs that wait for their keys may have filled a lane, which is past any threshold.
+        // Jobs that wait for their keys may have filled their room, which is past any threshold.
         if threshold == 0 || self.lanes.rooms().any(Room::is_full) {
             return self.lanes.has_more_than(0);
         }
@@ -220,7 +216,15 @@ impl Pool {
                 builder = builder.name(name.for_worker(index)?);
             }
             let pool = self.to_arc();
-            builder.spawn(move || stack::with_size(stack_size, || worker::main(&pool, index)))
+            let main = move || {
+                let _retired = defer(|| pool.stall.block());
+                signal::observed_by(Some(Arc::clone(&pool.stall) as _), || {
+                    worker::main(&pool, index)
+                });
+            };
+            self.stall.unblock();
+            (builder.spawn(move || stack::with_size(stack_size, main)))
+                .inspect_err(|_| self.stall.block())
         })
     }
 

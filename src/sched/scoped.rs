@@ -80,6 +80,15 @@ impl Pool {
         })
     }
 
+    /// As `end`, for any job of a level. A thread that runs jobs takes its own newest first.
+    pub(crate) fn end_one_nested(&self, fate: Fate, open: OpenLevel<'_>) -> bool {
+        let own = || open.jobs().deque(self.own_record()?)?.pop();
+        self.end(fate, || {
+            let job = own().or_else(|| open.jobs().take_any(&mut Cursor::default()))?;
+            Some(Taken::new(job, Waited::Nested))
+        })
+    }
+
     /// As `end`, for each job of a level in turn, until it has none.
     pub(crate) fn end_all_nested(&self, fate: Fate, open: OpenLevel<'_>) {
         let mut cursor = Cursor::default();

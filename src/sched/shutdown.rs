@@ -1,5 +1,8 @@
 //! Waiting for a pool, closing it, dropping its backlog and waiting for its threads.
 
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
 use super::end::{Fate, Taken, Waited};
 use super::pool::Pool;
 use super::registry::Registry;
@@ -9,6 +12,8 @@ use crate::base::unwind;
 use crate::store::job::Kind;
 use crate::thread::membership::{self, Role};
 use crate::thread::stack::nest;
+use crate::wait::signal;
+use crate::wait::watcher::Watch;
 
 impl Pool {
     /// Returns whether the pool became idle in time.
@@ -78,6 +83,22 @@ impl Pool {
     /// For a closed pool. Returns whether its threads ended in time. On one of those threads, or on one
     /// that is discarding the backlog, it returns false at once.
     pub(crate) fn wait_until_ended(&self, deadline: Deadline) -> bool {
-        self.role() == Role::External && Registry::wait_until_ended(&self.sizing.registry, deadline)
+        let wait = || Registry::wait_until_ended(&self.sizing.registry, deadline);
+        self.role() == Role::External
+            && if deadline.is_never() {
+                signal::while_blocked(wait)
+            } else {
+                wait()
+            }
+    }
+
+    /// As `wait_until_ended`, for a future, which keeps its `watch`.
+    pub(crate) fn poll_ended(&self, watch: &mut Option<Watch>, waker: &Waker) -> Poll<()> {
+        let registry = &self.sizing.registry;
+        *watch = Some(Watch::new(Arc::clone(&registry.ended), waker.clone()));
+        match self.role().holds_up_jobs() || Registry::has_ended(registry) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        }
     }
 }

@@ -12,25 +12,34 @@ use super::pool::Pool;
 use super::wrapped::hand_back;
 use crate::base::deadline::Deadline;
 use crate::base::error::{JobFault, RejectReason, Rejected};
-use crate::base::sync::thread::Thread;
 use crate::lane::{Lane, Room, Waiter};
 use crate::queue::EntryId;
 use crate::store::job::{Job, Work};
 use crate::thread::counts::Event;
+use crate::thread::lineage::CancelFlag;
 use crate::thread::membership::Role;
+use crate::wait::wait_list::WaitList;
+use crate::wait::watcher::Watch;
 
 /// How long a submitter waits for room.
 #[derive(Clone, Copy)]
-pub(crate) enum WaitPolicy {
+pub(crate) enum WaitPolicy<'a> {
     Never,
     For(Duration),
     Forever,
+    /// Until this flag is raised, after which the list is notified.
+    Unless(CancelFlag<'a>, &'a Arc<WaitList>),
 }
 
-/// Room for one job in a lane.
-pub(crate) struct Permit<'a>(&'a Lane);
+/// A unit of this room, unless the pool is unbounded.
+pub(crate) struct Permit<'a>(Option<&'a Arc<Room>>);
 
-impl Permit<'_> {
+impl<'a> Permit<'a> {
+    /// Takes a unit that nobody in line needs. It wakes nobody, so the caller may hold a lock.
+    pub(crate) fn try_new(room: &'a Option<Arc<Room>>) -> Option<Self> {
+        (room.iter().all(|room| room.try_acquire_spare())).then(|| Self(room.as_ref()))
+    }
+
     /// Leaves the room to a job, which gives it back when its wait ends.
     pub(crate) fn keep(self) {
         mem::forget(self);
@@ -39,7 +48,7 @@ impl Permit<'_> {
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.0.release_room(1);
+        self.0.inspect(|room| room.release(1));
     }
 }
 
@@ -50,7 +59,7 @@ impl Pool {
         &self,
         lane: &Lane,
         work: W,
-        wait: WaitPolicy,
+        wait: WaitPolicy<'_>,
     ) -> Result<Option<EntryId>, Rejected<W>> {
         let mut job = None;
         self.pack_into(work, &mut job);
@@ -118,18 +127,19 @@ impl Pool {
         &self,
         lane: &Lane,
         job: &mut Option<Job>,
-        wait: WaitPolicy,
+        wait: WaitPolicy<'_>,
     ) -> Result<Option<EntryId>, RejectReason> {
-        self.push(self.reserve(lane, wait)?, job)
+        self.push(lane, self.reserve(&lane.room, wait)?, job)
     }
 
     /// Queues a job that has its room. A refused job stays with the caller.
     pub(crate) fn push(
         &self,
+        lane: &Lane,
         permit: Permit<'_>,
         job: &mut Option<Job>,
     ) -> Result<Option<EntryId>, RejectReason> {
-        match self.push_entry(permit.0, job, false) {
+        match self.push_entry(lane, job, false) {
             Ok(entry) => {
                 permit.keep();
                 Ok(Some(entry))
@@ -196,28 +206,35 @@ impl Pool {
         Ok(())
     }
 
+    /// A refusal is counted, unless the caller has given up.
     #[inline]
     pub(crate) fn reserve<'a>(
         &self,
-        lane: &'a Lane,
-        wait: WaitPolicy,
+        room: &'a Option<Arc<Room>>,
+        wait: WaitPolicy<'_>,
     ) -> Result<Permit<'a>, RejectReason> {
-        if let Some(room) = &lane.room {
-            self.acquire(room, wait)
-                .inspect_err(|_| self.record(Event::Rejected))?;
+        if let Some(Err(reason)) = room.as_ref().map(|room| self.acquire(room, wait)) {
+            if !matches!(
+                (wait, &reason),
+                (WaitPolicy::Unless(..), RejectReason::Full)
+            ) {
+                self.record(Event::Rejected);
+            }
+            return Err(reason);
         }
-        Ok(Permit(lane))
+        Ok(Permit(room.as_ref()))
     }
 
-    /// As `reserve`, without blocking the thread. `waiter` keeps the future's place in line.
+    /// As `reserve`, without blocking. `waiter` keeps the caller's place in line, and `join_line` makes one.
     pub(crate) fn poll_reserve<'a>(
         &self,
-        lane: &'a Lane,
+        room: &'a Option<Arc<Room>>,
         waiter: &mut Option<Waiter>,
         waker: &Waker,
-        start_clock: impl FnOnce() -> Option<Thread>,
+        join_line: &dyn Fn(&Arc<Room>) -> Waiter,
     ) -> Poll<Result<Permit<'a>, RejectReason>> {
-        let acquired = lane.room.as_ref().map_or(Poll::Ready(Ok(())), |room| {
+        let acquired = room.as_ref().map_or(Poll::Ready(Ok(())), |room| {
+            waiter.take_if(|waiter| !waiter.is_in(room));
             // A later poll may be on one of the pool's workers, though the first was not.
             if waiter.is_none() && room.acquire_spare(1) == 1
                 || self.acquire_without_waiting(room)?
@@ -225,23 +242,30 @@ impl Pool {
                 return Poll::Ready(Ok(()));
             }
             waiter
-                .get_or_insert_with(|| room.future_waiter(start_clock))
+                .get_or_insert_with(|| join_line(room))
                 .poll_acquire(waker)
         });
         acquired.map(|acquired| {
             *waiter = None;
             acquired.inspect_err(|_| self.record(Event::Rejected))?;
-            Ok(Permit(lane))
+            Ok(Permit(room.as_ref()))
         })
     }
 
-    fn acquire(&self, room: &Arc<Room>, wait: WaitPolicy) -> Result<(), RejectReason> {
+    fn acquire(&self, room: &Arc<Room>, wait: WaitPolicy<'_>) -> Result<(), RejectReason> {
         match wait {
             WaitPolicy::Never if room.try_acquire() || self.acquire_if_discarding(room)? => Ok(()),
             WaitPolicy::Never => Err(RejectReason::Full),
             _ if room.acquire_spare(1) == 1 || self.acquire_without_waiting(room)? => Ok(()),
-            WaitPolicy::For(timeout) => room.acquire(Deadline::after(timeout)),
-            WaitPolicy::Forever => room.acquire(Deadline::NEVER),
+            WaitPolicy::For(timeout) => room.acquire(Deadline::after(timeout), |_| false),
+            WaitPolicy::Forever => room.acquire(Deadline::NEVER, |_| false),
+            WaitPolicy::Unless(flag, list) => {
+                let mut watch = None;
+                room.acquire(Deadline::NEVER, |waker| {
+                    watch = Some(Watch::new(Arc::clone(list), waker));
+                    flag.is_raised()
+                })
+            }
         }
     }
 

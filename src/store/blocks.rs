@@ -30,8 +30,20 @@ const MAX_BLOCK: usize = LINES.div_ceil(3) * LINE;
 /// One more than the most blocks, so that the count cannot reach 0 while blocks are still being cut.
 const CHARGE: usize = LINES + 1;
 
+/// How long a block is likely to last. One that outlives its neighbours keeps their chunk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    /// Until a worker gets to it.
+    Short,
+    /// That is not known yet. Such blocks share chunks only with each other.
+    Unknown,
+    /// It comes from the allocator.
+    Long,
+}
+
 local! {
-    static CUTTER: Cutter = const { Cutter::new() };
+    /// For the first two lifetimes.
+    static CUTTERS: [Cutter; 2] = const { [Cutter::new(), Cutter::new()] };
 }
 
 /// # Safety
@@ -149,16 +161,22 @@ unsafe impl Sync for Source {}
 pub(crate) fn prepare() {
     if !UNDER_LOOM {
         free_list::prepare();
-        let _ = CUTTER.try_with(|_| ());
+        let _ = CUTTERS.try_with(|_| ());
     }
 }
 
 /// Uninitialized memory for a `T`.
 #[inline]
-pub(crate) fn allocate<T>() -> (NonNull<T>, Source) {
-    if size_of::<T>() <= MAX_BLOCK && align_of::<T>() <= LINE && uses_chunks() {
-        // A thread-local's destructor may submit a job after `CUTTER` is gone.
-        if let Ok((block, source)) = CUTTER.try_with(|cutter| cutter.cut(lines_of::<T>())) {
+pub(crate) fn allocate<T>(lifetime: Lifetime) -> (NonNull<T>, Source) {
+    if size_of::<T>() <= MAX_BLOCK
+        && align_of::<T>() <= LINE
+        && lifetime != Lifetime::Long
+        && uses_chunks()
+    {
+        // A thread-local's destructor may submit a job after `CUTTERS` is gone.
+        if let Ok((block, source)) =
+            CUTTERS.try_with(|cutters| cutters[lifetime as usize].cut(lines_of::<T>()))
+        {
             poison::allow_use(block, size_of::<T>());
             return (block.cast(), source);
         }
@@ -183,7 +201,10 @@ unsafe fn release<T>(block: NonNull<T>, source: Source) {
                 poison::forbid_use(block.cast(), size_of::<T>());
                 let take_back =
                     |cutter: &Cutter| cutter.take_back(chunk, block.cast(), lines_of::<T>());
-                if !CUTTER.try_with(take_back).unwrap_or(false) {
+                if !CUTTERS
+                    .try_with(|[short, _]| take_back(short))
+                    .unwrap_or(false)
+                {
                     release_share(chunk, 1);
                 }
             }
@@ -217,7 +238,7 @@ unsafe impl<T: Send> Send for ChunkBox<T> {}
 impl<T> ChunkBox<T> {
     #[inline]
     pub(crate) fn new(value: T) -> Self {
-        let (block, source) = allocate();
+        let (block, source) = allocate(Lifetime::Short);
         // SAFETY: the memory is new.
         unsafe { block.write(value) };
         Self {

@@ -14,9 +14,8 @@ use crate::base::once_box::OnceBox;
 use crate::base::priority::Priority;
 use crate::base::sync::{Mutex, UnsafeCell};
 use crate::base::unwind;
-use crate::queue::EntryId;
-use crate::sched::{Fate, run_recorded, with_link, with_link_under};
-use crate::store::blocks;
+use crate::sched::{run_recorded, with_link, with_link_under};
+use crate::store::blocks::{self, Lifetime};
 use crate::thread::counts::Event;
 use crate::thread::lineage::Link;
 use crate::thread::membership::record;
@@ -128,7 +127,7 @@ impl<F: Send, T: Send, O: Owner> Cell<F, T, O> {
             run,
             // SAFETY: this is the vtable of such a cell.
             abort: |claim, error| unsafe { Self::end_with(claim, Err(error)) },
-            end: Self::end,
+            owner: Self::dyn_owner,
             take_result: Self::take_result_into,
             dispose: Self::dispose,
             deallocate: Self::deallocate,
@@ -139,6 +138,7 @@ impl<F: Send, T: Send, O: Owner> Cell<F, T, O> {
     #[inline]
     pub(super) fn allocate(
         vtable: &'static TaskVtable,
+        lifetime: Lifetime,
         priority: Priority,
         context: Option<JobContext>,
         owner: O,
@@ -151,7 +151,7 @@ impl<F: Send, T: Send, O: Owner> Cell<F, T, O> {
                 ..Extras::default()
             })
         });
-        let (block, source) = blocks::allocate();
+        let (block, source) = blocks::allocate(lifetime);
         let header = Header {
             state: State::new(priority),
             vtable,
@@ -242,10 +242,10 @@ impl<F: Send, T: Send, O: Owner> Cell<F, T, O> {
         });
     }
 
-    /// The caller has the handle, and need not have the stage.
-    unsafe fn end(task: &Task, entry: Option<EntryId>, fate: Fate) -> bool {
-        // SAFETY: what the owner borrows lasts for as long as the handle does.
-        unsafe { owner::<O>(task.0) }.end(task, entry, fate)
+    /// The caller need not have the stage.
+    unsafe fn dyn_owner(task: &Task) -> &dyn Owner {
+        // SAFETY: the task is such a cell, and the caller knows that what the owner borrows is still there.
+        unsafe { mem::transmute::<&(dyn Owner + '_), &dyn Owner>(owner::<O>(task.0)) }
     }
 
     /// The result of a task that has finished, unless it has been taken.

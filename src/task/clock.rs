@@ -1,25 +1,27 @@
-//! The one thread of a pool that waits for time. It fires timers, and expires the turns for room that futures
-//! leave unused.
+//! The one thread of a pool that waits for time. It fires timers, ends sleeps, and expires the turns for room
+//! that futures leave unused.
 //!
 //! The thread runs no job. It wakes a timer's task under the lock, so whoever holds the lock finds each
 //! timer either here or runnable. It starts when it is first needed, and ends when the pool is closed and
-//! has no timer left.
+//! has no timer or sleep left.
 
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
+use std::{iter, mem};
 
 use super::future::FutureTask;
 use super::home::Home;
-use super::timers::{Time, Timers};
+use super::timers::{Time, Timers, first_due};
 use crate::base::deadline::Deadline;
 use crate::base::error::RejectReason;
 use crate::base::sync::thread::{self, Thread};
 use crate::base::sync::{UNDER_LOOM, timeout};
 use crate::lane::Room;
 use crate::sched::{Fate, Keeper, Pool};
+use crate::thread::membership;
+use crate::wait::handoff::wake_quietly;
 
 /// How many timers the thread fires before it lets others have the lock.
 const BATCH: usize = 64;
@@ -37,14 +39,14 @@ const SETTLE: Duration = Duration::from_millis(1);
 const TICK: Duration = Duration::from_millis(1);
 
 /// A task's place among the timers, which it gives up when it is dropped.
-pub(crate) struct Sleep {
+pub(crate) struct Timer {
     home: Arc<Home>,
     due: Time,
     /// 0 once the timer is known to have fired.
     number: u64,
 }
 
-impl Sleep {
+impl Timer {
     /// It is not set yet.
     pub(super) fn new(home: &Arc<Home>, delay: Duration) -> Self {
         Self {
@@ -78,7 +80,7 @@ impl Sleep {
     }
 }
 
-impl Drop for Sleep {
+impl Drop for Timer {
     fn drop(&mut self) {
         if self.number != 0 {
             let mut timers = self.home.timers.lock_with_backoff();
@@ -89,7 +91,7 @@ impl Drop for Sleep {
 }
 
 impl Home {
-    fn now(&self) -> Time {
+    pub(super) fn now(&self) -> Time {
         Time(0).after(self.origin.elapsed())
     }
 
@@ -111,7 +113,7 @@ impl Home {
                 timers.hold = Some(pool.hold()?);
             }
             pool.admit()?;
-            self.start_thread(pool, &mut timers)?;
+            self.start_thread(&mut timers)?;
             // A task that is stopped later takes this lock to remove its timer.
             let waker = waker.take_if(|waker| !FutureTask::of_waker(waker, FutureTask::is_stopped));
             timers.wakers.extend(waker.map(|waker| (key, waker)));
@@ -122,23 +124,40 @@ impl Home {
         outcome
     }
 
+    /// Returns the waker that the sleep had, and whether there is a thread to wake this one.
+    pub(super) fn set_sleep(
+        self: &Arc<Self>,
+        key: (Time, u64),
+        waker: Waker,
+    ) -> (Option<Waker>, bool) {
+        let mut timers = self.timers.lock_with_backoff();
+        let replaced = timers.sleeps.insert(key, waker);
+        self.publish(&mut timers);
+        (replaced, self.start_thread(&mut timers).is_ok())
+    }
+
+    pub(super) fn remove_sleep(&self, key: (Time, u64)) -> Option<Waker> {
+        let mut timers = self.timers.lock_with_backoff();
+        let waker = timers.sleeps.remove(&key)?;
+        timers.has_cancelled = true;
+        self.publish(&mut timers);
+        Some(waker)
+    }
+
     /// For a future that must wait for room. `None` if there is no thread to be had.
-    pub(crate) fn start_clock(self: &Arc<Self>, pool: &Pool) -> Option<Thread> {
+    pub(crate) fn start_clock(self: &Arc<Self>) -> Option<Thread> {
         let mut timers = self.timers.lock();
-        self.start_thread(pool, &mut timers).ok()?;
+        self.start_thread(&mut timers).ok()?;
         timers.thread.clone()
     }
 
     #[inline]
-    fn start_thread(
-        self: &Arc<Self>,
-        pool: &Pool,
-        timers: &mut Timers,
-    ) -> Result<(), RejectReason> {
+    fn start_thread(self: &Arc<Self>, timers: &mut Timers) -> Result<(), RejectReason> {
         if timers.thread.is_none() {
-            let (home, pool) = (Arc::clone(self), pool.to_arc());
+            // A sleep may outlive the pool.
+            let (home, pool) = (Arc::clone(self), self.pool.upgrade());
             let builder = thread::Builder::new().name("millpond-timer".into());
-            let spawned = builder.spawn(move || home.keep_time(&pool));
+            let spawned = builder.spawn(move || home.keep_time(pool.as_deref()));
             timers.thread = Some(spawned.map_err(RejectReason::NoThread)?.thread().clone());
         }
         Ok(())
@@ -146,56 +165,80 @@ impl Home {
 
     /// Brings the count, the hold and the thread up to date. It must follow every change to the timers.
     fn publish(&self, timers: &mut Timers) {
-        self.timers_waiting.store(timers.wakers.len(), Relaxed);
-        let hold = timers.hold.take_if(|_| timers.wakers.is_empty());
+        self.timers_waiting.store(timers.len(), Relaxed);
+        let _hold = timers.hold.take_if(|_| timers.wakers.is_empty());
         if let Some(until) = timers.sleeps_until {
-            let first = timers.first_due();
+            let first = first_due(&timers.wakers).min(first_due(&timers.sleeps));
             let is_wrong = first < until || first > until && !timers.is_settling;
-            if is_wrong || hold.as_ref().is_some_and(|hold| !hold.pool().is_open()) {
+            if is_wrong || timers.is_closed && timers.len() == 0 {
                 timers.sleeps_until = None;
                 timers.thread.iter().for_each(Thread::unpark);
             }
         }
     }
 
-    fn keep_time(&self, pool: &Pool) {
+    fn keep_time(&self, pool: Option<&Pool>) {
+        let rooms = || {
+            pool.into_iter()
+                .flat_map(|pool| pool.lanes.rooms())
+                .filter(|room| room.needs_ticks())
+        };
         let mut next_tick = None;
         loop {
             if next_tick
                 .take_if(|tick: &mut Deadline| tick.has_passed())
                 .is_some()
             {
-                pool.lanes
-                    .rooms()
-                    .filter(|room| room.needs_ticks())
-                    .for_each(Room::tick);
+                rooms().for_each(Room::tick);
             }
             let mut timers = self.timers.lock_with_backoff();
             timers.sleeps_until = None;
-            if !pool.is_open() && timers.wakers.is_empty() {
+            timers.is_closed |= !pool.is_some_and(Pool::is_open);
+            if timers.is_closed && timers.len() == 0 {
                 timers.thread = None;
                 return;
             }
-            if next_tick.is_none() && pool.lanes.rooms().any(Room::needs_ticks) {
+            if next_tick.is_none() && rooms().next().is_some() {
                 next_tick = Some(Deadline::after(timeout(TICK)));
             }
-            if !self.fire(pool, &mut timers, self.now()) {
-                let deadline = self.prepare_sleep(pool, &mut timers);
-                drop(timers);
-                deadline
+            let now = self.now();
+            let has_fired = pool.is_some_and(|pool| self.fire(pool, &mut timers, now));
+            let woken = self.take_due_sleeps(&mut timers, now);
+            let deadline =
+                (!has_fired && woken.is_empty()).then(|| self.prepare_sleep(pool, &mut timers));
+            drop(timers);
+            match deadline {
+                Some(deadline) => deadline
                     .earlier_of(next_tick.unwrap_or(Deadline::NEVER))
-                    .park();
+                    .park(),
+                None => {
+                    membership::as_waker(self.pool_id, || woken.into_iter().for_each(wake_quietly))
+                }
             }
         }
     }
 
-    fn prepare_sleep(&self, pool: &Pool, timers: &mut Timers) -> Deadline {
-        // A discard will come for the timers, and then unpark.
-        let first = if pool.is_discarding() {
-            Time::NEVER
-        } else {
-            timers.first_due()
+    fn take_due_sleeps(&self, timers: &mut Timers, now: Time) -> Vec<Waker> {
+        let take = || {
+            Some(
+                timers
+                    .sleeps
+                    .first_entry()
+                    .filter(|first| first.key().0 <= now)?
+                    .remove(),
+            )
         };
+        let due = Vec::from_iter(iter::from_fn(take).take(BATCH));
+        self.timers_waiting.store(timers.len(), Relaxed);
+        due
+    }
+
+    fn prepare_sleep(&self, pool: Option<&Pool>, timers: &mut Timers) -> Deadline {
+        let mut first = first_due(&timers.sleeps);
+        // A discard will come for the timers, and then unpark.
+        if !pool.is_some_and(Pool::is_discarding) {
+            first = first.min(first_due(&timers.wakers));
+        }
         timers.is_settling = mem::take(&mut timers.has_cancelled) && !UNDER_LOOM;
         let now = self.now();
         let until = if timers.is_settling {
@@ -214,10 +257,10 @@ impl Home {
     /// Wakes some of the timers that are due by `now`, and returns whether there were any.
     fn fire(&self, pool: &Pool, timers: &mut Timers, now: Time) -> bool {
         let mut fired = 0;
-        while fired < BATCH && timers.first_due() <= now && !pool.is_discarding() {
+        while fired < BATCH && first_due(&timers.wakers) <= now && !pool.is_discarding() {
             let (key, waker) = timers.wakers.pop_first().expect("a timer is due");
             // Before the job can run, so that the count is final once `join` has returned.
-            self.timers_waiting.store(timers.wakers.len(), Relaxed);
+            self.timers_waiting.store(timers.len(), Relaxed);
             timers.fired += u64::from(!FutureTask::of_waker(&waker, FutureTask::is_periodic));
             fired += 1;
             waker.wake_by_ref();

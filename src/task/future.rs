@@ -16,7 +16,6 @@ use super::owner::Owner;
 use super::state::{
     self, Change, HAS_PROXY, HELPED, PERIODIC, REGISTERED, STOPPED, SUSPENDED, WOKEN,
 };
-use crate::base::deadline::Deadline;
 use crate::base::error::{JobError, JobFault, RejectReason};
 use crate::base::sync::atomic::AtomicU64;
 use crate::base::sync::atomic::Ordering::AcqRel;
@@ -26,6 +25,7 @@ use crate::sched::{Fate, Pool, Taken, Waited, with_link};
 use crate::store::job::{Job, Kind, Work};
 use crate::thread::counts::Event;
 use crate::thread::lineage::Link;
+use crate::wait::watcher::Watcher;
 
 /// No entry has this number.
 const NO_PROXY: u64 = 0;
@@ -70,14 +70,30 @@ impl FutureOwner {
 
 impl Owner for FutureOwner {
     fn end(&self, task: &Task, entry: Option<EntryId>, fate: Fate) -> bool {
-        let has_ended = self.home.end(task, entry, fate);
         // SAFETY: this is the task's owner.
         let future = unsafe { FutureTask::borrow(task.0) };
         let end = |pool: &Pool| match fate {
-            Fate::Help => future.help(pool),
-            _ => has_ended || future.stop(pool, fate),
+            // The discard may be held up by a destructor that waits for this very thread.
+            Fate::Help if pool.is_discarding() && pool.role().holds_up_jobs() => {
+                future.stop(pool, Fate::Discard)
+            }
+            Fate::Help => {
+                state::is_runnable(task.state().load()) && future.resume(pool, fate, false)
+            }
+            _ => future.stop(pool, fate),
         };
-        self.home.with_pool(end).unwrap_or(has_ended)
+        self.home.end(task, entry, fate) || self.home.with_pool(end) == Some(true)
+    }
+
+    fn lend_pool(&self, f: &mut dyn FnMut(&Pool)) {
+        self.home.with_pool(f);
+    }
+
+    fn watch(&self, task: &Task, watcher: &Watcher<'_>, may_run: bool) {
+        watcher.watch_until_notified(&task.helpers().list);
+        if may_run {
+            task.state().set(HELPED);
+        }
     }
 
     fn report(&self, payload: Payload) {
@@ -87,6 +103,7 @@ impl Owner for FutureOwner {
     /// This comes before the future's destructor, which may wait for the pool to end.
     #[inline]
     fn forget(&self, task: &Task) {
+        task.forget_awaited();
         if task.state().has(HAS_PROXY) {
             match self.proxy.swap(ENDED, AcqRel) {
                 NO_PROXY => {}
@@ -124,7 +141,9 @@ impl<F: Future<Output = T> + Send, T: Send> Cell<F, T, FutureOwner> {
         // A stop that comes too late to take the claim must not prevent a first run, which may be the only one.
         let poll = match state.has(STOPPED) && state.has(REGISTERED) {
             true => Poll::Pending,
-            false => with_link(Link::Flag(state.cancel_flag()), |_| future.with_chain(poll)),
+            false => with_link(Link::Flag(state.cancel_flag()), |_| {
+                task.while_polled(|| future.with_chain(poll))
+            }),
         };
         match poll {
             // SAFETY: the task is such a cell.
@@ -263,7 +282,7 @@ impl FutureTask {
             }
         });
         if before & HELPED != 0 {
-            self.0.extras().waiters.notify_all();
+            self.0.helpers().list.notify_all();
         }
         Chain::with_current(owner.home.pool_id, self.0.priority(), |chain| {
             chain.map(|chain| chain.next.replace(Some(self.0)))
@@ -314,24 +333,6 @@ impl FutureTask {
                 Waited::Asleep
             },
         ))
-    }
-
-    /// Polls the future at each wake until it has ended, if the pool may be waiting for this very thread.
-    fn help(&self, pool: &Pool) -> bool {
-        let (task, role) = (&self.0, pool.role());
-        if !role.holds_up_jobs() {
-            return false;
-        }
-        task.state().set(HELPED);
-        pool.as_working(|| {
-            while !task.is_finished() && !pool.is_discarding() {
-                if !self.resume(pool, Fate::Help, false) {
-                    task.wait_until(Deadline::NEVER, || state::is_runnable(task.state().load()));
-                }
-            }
-        });
-        // The discard may be held up by a destructor that waits for this very thread.
-        task.is_finished() || self.stop(pool, Fate::Discard)
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
 
+use super::owner::Owner;
 use super::state::{DONE, STARTED, State};
 use crate::base::around::JobContext;
 use crate::base::deadline::Deadline;
@@ -11,7 +13,6 @@ use crate::base::once_box::OnceBox;
 use crate::base::priority::Priority;
 use crate::base::sync::Mutex;
 use crate::queue::EntryId;
-use crate::sched::Fate;
 use crate::store::blocks::Source;
 use crate::store::job::{Kind, Work};
 use crate::thread::stack::nest;
@@ -30,15 +31,31 @@ pub(super) struct Header {
 #[derive(Default)]
 pub(super) struct Extras {
     pub(super) waiters: WaitList,
+    /// The address of the future that awaits the task's handle, or else 0. Relaxed throughout: that future's
+    /// list of tasks orders it for a helper, and one that misses a later change only runs the job in vain.
+    pub(super) awaiter: AtomicUsize,
+    pub(super) helpers: OnceBox<Helpers>,
     /// What the `around_job` hook captured. Only the claimant takes this lock.
     pub(super) context: Option<Mutex<Option<JobContext>>>,
+}
+
+/// A task, with what its submit returned.
+pub(super) type Awaited = (Task, Option<EntryId>);
+
+/// What the threads that help a future need of it.
+#[derive(Default)]
+pub(super) struct Helpers {
+    /// Notified when the future awaits another task, and when it is woken if it is `HELPED`. It has no foreign waker.
+    pub(super) list: WaitList,
+    /// Among them are some that it no longer awaits.
+    pub(super) awaited: Mutex<Vec<Awaited>>,
 }
 
 /// The functions of one type of task. Each must be given a task of that type.
 pub(super) struct TaskVtable {
     pub(super) run: unsafe fn(Claim),
     pub(super) abort: unsafe fn(Claim, JobError),
-    pub(super) end: unsafe fn(&Task, Option<EntryId>, Fate) -> bool,
+    pub(super) owner: unsafe fn(&Task) -> &dyn Owner,
     pub(super) take_result: unsafe fn(&Task, NonNull<()>),
     pub(super) dispose: unsafe fn(&Task),
     pub(super) deallocate: unsafe fn(NonNull<Header>),
@@ -87,10 +104,18 @@ impl Task {
         self.state().has(DONE)
     }
 
-    /// For the thread that has the handle. Blocks until the job has finished, the deadline has passed,
-    /// or `condition` holds. Whoever makes that true must notify the task's wait list.
-    pub(super) fn wait_until(&self, deadline: Deadline, condition: impl Fn() -> bool) {
-        let is_over = || self.is_finished() || condition();
+    /// # Safety
+    ///
+    /// What the owner borrows is still there, as it is for as long as the handle is.
+    #[inline]
+    pub(super) unsafe fn owner(&self) -> &dyn Owner {
+        // SAFETY: the function is this task's.
+        unsafe { (self.header().vtable.owner)(self) }
+    }
+
+    /// For the thread that has the handle. Blocks until the job has finished or the deadline has passed.
+    pub(super) fn wait(&self, deadline: Deadline) {
+        let is_over = || self.is_finished();
         if !is_over() && !spin::until(deadline, is_over) {
             if let Some(waiters) = self.waiters() {
                 waiters.block_until(deadline, is_over);

@@ -15,6 +15,7 @@ use crate::base::sync::{Mutex, UNDER_LOOM};
 use crate::base::unwind::{Payload, Reporter};
 use crate::queue::EntryId;
 use crate::sched::{Fate, Hold, Pool};
+use crate::store::blocks::Lifetime;
 use crate::thread::membership::{self, PoolId};
 
 pub(super) const SHARDS: usize = if UNDER_LOOM { 1 } else { 61 };
@@ -27,7 +28,7 @@ pub(super) type Shard = CachePadded<Mutex<(BTreeMap<usize, Task>, Option<Hold>)>
 /// Each task changes the reference count, so the alignment keeps that off the fields' cache lines.
 #[repr(align(128))]
 pub(crate) struct Home {
-    pool: Weak<Pool>,
+    pub(super) pool: Weak<Pool>,
     pub(super) pool_id: PoolId,
     pub(crate) reporter: Reporter,
     pub(super) futures: OnceBox<Vec<Shard>>,
@@ -55,6 +56,15 @@ impl Home {
         home
     }
 
+    /// Once one future has been left pending, the next may be too.
+    #[cfg_attr(not(feature = "futures"), allow(dead_code))]
+    #[inline]
+    pub(crate) fn lifetime_of_futures(&self) -> Lifetime {
+        self.futures
+            .get()
+            .map_or(Lifetime::Unknown, |_| Lifetime::Long)
+    }
+
     /// Calls `f` unless the pool has gone. On one of the pool's own threads, that costs no shared write.
     #[inline]
     pub(crate) fn with_pool<R>(&self, f: impl FnOnce(&Pool) -> R) -> Option<R> {
@@ -80,6 +90,10 @@ impl Owner for Arc<Home> {
             self.with_pool(|pool| pool.end_entry(fate, pool.lanes.get(task.priority()), entry))
         };
         entry.filter(|_| !task.has_started()).and_then(end) == Some(true)
+    }
+
+    fn lend_pool(&self, f: &mut dyn FnMut(&Pool)) {
+        self.with_pool(f);
     }
 
     fn report(&self, payload: Payload) {

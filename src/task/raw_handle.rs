@@ -4,11 +4,12 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::cell::{Cell, TaskJob};
-use super::clock::Sleep;
+use super::clock::Timer;
 use super::future::{FutureOwner, FutureTask};
 use super::header::{Claim, Header, Task};
 use super::home::Home;
@@ -19,7 +20,9 @@ use crate::base::error::{JobError, RejectReason, Rejected};
 use crate::base::priority::Priority;
 use crate::queue::EntryId;
 use crate::sched::{Fate, Pool};
+use crate::store::blocks::Lifetime;
 use crate::thread::{lineage, membership};
+use crate::wait::watcher::Watcher;
 
 /// What became of a task's submit: where it waits, unless a discard has dropped it at once.
 type Submitted = Result<Option<EntryId>, Rejected<Claim>>;
@@ -56,6 +59,7 @@ impl<T: Send + 'static> RawHandle<'static, T> {
         pool: &Pool,
         priority: Priority,
         home: &Arc<Home>,
+        lifetime: Lifetime,
         future: F,
     ) -> (Self, Claim)
     where
@@ -66,6 +70,7 @@ impl<T: Send + 'static> RawHandle<'static, T> {
         unsafe {
             Self::from_new(Cell::<F, T, _>::allocate(
                 vtable,
+                lifetime,
                 priority,
                 pool.capture_context(),
                 owner,
@@ -81,14 +86,14 @@ impl<T: Send + 'static> RawHandle<'static, T> {
         home: &Arc<Home>,
         delay: Duration,
         is_periodic: bool,
-        make: impl FnOnce(Sleep) -> F,
+        make: impl FnOnce(Timer) -> F,
     ) -> Self
     where
         F: Future<Output = T> + Send + 'static,
     {
-        let sleep = Sleep::new(home, delay);
-        let key = sleep.key();
-        let (handle, claim) = Self::of_future(pool, priority, home, make(sleep));
+        let timer = Timer::new(home, delay);
+        let key = timer.key();
+        let (handle, claim) = Self::of_future(pool, priority, home, Lifetime::Long, make(timer));
         if is_periodic {
             handle.task.state().set(PERIODIC);
         }
@@ -150,7 +155,12 @@ impl<'a, T: Send + 'a> RawHandle<'a, T> {
         // SAFETY: the task is new, and what it borrows outlasts its job and its result (rules 3 and 4).
         unsafe {
             Self::from_new(Cell::<F, T, O>::allocate(
-                vtable, priority, context, owner, job,
+                vtable,
+                Lifetime::Short,
+                priority,
+                context,
+                owner,
+                job,
             ))
         }
     }
@@ -183,8 +193,13 @@ impl<T> RawHandle<'_, T> {
 
     #[inline]
     fn end(&self, fate: Fate) -> bool {
-        // SAFETY: the function is this task's, and this is its handle.
-        unsafe { (self.task.header().vtable.end)(&self.task, self.entry, fate) }
+        self.owner().end(&self.task, self.entry, fate)
+    }
+
+    #[inline]
+    fn owner(&self) -> &dyn Owner {
+        // SAFETY: this is the task's handle.
+        unsafe { self.task.owner() }
     }
 
     pub(crate) fn cancel(&self) -> bool {
@@ -214,58 +229,75 @@ impl<T> RawHandle<'_, T> {
 
     /// Returns whether the job has finished.
     pub(crate) fn wait(&self, deadline: Deadline) -> bool {
-        self.task.wait_until(deadline, || false);
+        self.task.wait(deadline);
         self.is_finished()
     }
 
-    /// Runs the job, if the current thread is one that its pool may be waiting for.
+    /// For a thread that is about to wait for the job. Runs what it can of that, if it is one of the pool's own.
+    /// Returns whether it is one of any pool's, and so must go on helping.
     #[inline]
-    pub(super) fn help(&mut self) {
-        if membership::is_member() {
-            // The clock notifies a helper under its lock, where no foreign waker may be called.
+    pub(super) fn begin_helping(&mut self) -> bool {
+        membership::holds_up_any() && {
             self.forget_waker();
             self.end(Fate::Help);
+            true
         }
+    }
+
+    /// For a thread that waits for this job among other things. Returns whether the job has finished or this call
+    /// has helped with it. If not, either will end the wait.
+    pub(crate) fn help_or_watch(&mut self, watcher: &Watcher<'_>) -> bool {
+        if self.begin_helping() {
+            return self.task.help_or_watch(self.entry, watcher);
+        }
+        self.task
+            .waiters()
+            .inspect(|list| watcher.watch_until_notified(list));
+        self.is_finished()
     }
 
     #[inline]
     pub(crate) fn join(mut self) -> Result<T, JobError> {
         if !self.is_finished() {
-            self.help();
-            self.wait(Deadline::NEVER);
+            match self.begin_helping() {
+                true if self.is_finished() => {}
+                true => self.task.help_until_finished(self.entry),
+                false => self.task.wait(Deadline::NEVER),
+            }
         }
         self.take_result()
     }
 
     /// As `join`, for a job of a scope. If another thread has the job, this one helps with what descends from it.
     #[inline]
-    pub(crate) fn join_scoped(mut self, pool: &Pool) -> Result<T, JobError> {
-        if !self.is_finished() {
-            self.help();
+    pub(crate) fn join_scoped(mut self) -> Result<T, JobError> {
+        if self.is_finished() {
+            return self.take_result();
+        }
+        if self
+            .owner()
+            .group()
+            .is_some_and(|group| group.cancelled.is_raised())
+        {
+            // The canceller may be this very thread, in the destructor of an earlier job.
+            self.end(Fate::Cancel);
+        } else if self.begin_helping() {
             let task = &*self.task;
             let wake_at_end =
                 |waker: &Waker| _ = task.waiters().inspect(|list| list.register(waker));
-            pool.wait_for_job(task.priority(), task.address(), wake_at_end, || {
-                task.is_finished()
+            self.owner().lend_pool(&mut |pool| {
+                pool.wait_for_job(task.priority(), task.address(), wake_at_end, || {
+                    task.is_finished()
+                });
             });
-            self.wait(Deadline::NEVER);
         }
-        self.take_result()
-    }
-
-    pub(crate) fn poll(&mut self, context: &Context<'_>) -> Poll<Result<T, JobError>> {
-        if let Some(waiters) = self.task.waiters() {
-            waiters.register(context.waker());
-        }
-        match self.is_finished() {
-            true => Poll::Ready(self.take_result()),
-            false => Poll::Pending,
-        }
+        self.join()
     }
 
     #[inline]
     fn forget_waker(&self) {
         if let Some(extras) = self.task.header().extras.get() {
+            extras.awaiter.store(0, Relaxed);
             extras.waiters.deregister();
         }
     }
@@ -278,6 +310,24 @@ impl<T> RawHandle<'_, T> {
         // SAFETY: the task is done, its result is a `T`, and this is its handle, borrowed exclusively (rule 2).
         unsafe { take_result(&self.task, NonNull::from(&mut result).cast()) };
         result.expect("the job's result has already been awaited")
+    }
+}
+
+impl<T> RawHandle<'static, T> {
+    pub(crate) fn poll(&mut self, context: &Context<'_>) -> Poll<Result<T, JobError>> {
+        if let Some(waiters) = self.task.waiters() {
+            waiters.register(context.waker());
+        }
+        if self.is_finished() {
+            return Poll::Ready(self.take_result());
+        }
+        self.note_awaited();
+        Poll::Pending
+    }
+
+    /// Tells the future that is being polled, if it is a pool's, that it waits for this job.
+    pub(super) fn note_awaited(&mut self) {
+        self.task.note_awaited(self.entry);
     }
 }
 

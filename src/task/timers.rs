@@ -34,11 +34,15 @@ pub(super) struct Timers {
     /// By their times and then their numbers, so that those which fall due together fire in the order in
     /// which they were set. Each waker is that of a task of this pool.
     pub(super) wakers: BTreeMap<(Time, u64), Waker>,
+    /// The wakers of sleeps, likewise. They are foreign code.
+    pub(super) sleeps: BTreeMap<(Time, u64), Waker>,
     /// How many that run once have been fired.
     pub(super) fired: u64,
-    /// Present while there are timers.
+    /// Present while a job has a timer.
     pub(super) hold: Option<Hold>,
     pub(super) thread: Option<Thread>,
+    /// Whether the thread has found the pool closed, and so ends with the last timer.
+    pub(super) is_closed: bool,
     /// The time until which the thread sleeps, unless it is awake or has been unparked.
     pub(super) sleeps_until: Option<Time>,
     /// Whether a cancel has shortened that sleep.
@@ -48,9 +52,13 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    pub(super) fn first_due(&self) -> Time {
-        self.wakers
-            .first_key_value()
-            .map_or(Time::NEVER, |((due, _), _)| *due)
+    pub(super) fn len(&self) -> usize {
+        self.wakers.len() + self.sleeps.len()
     }
+}
+
+pub(super) fn first_due(wakers: &BTreeMap<(Time, u64), Waker>) -> Time {
+    wakers
+        .first_key_value()
+        .map_or(Time::NEVER, |((due, _), _)| *due)
 }

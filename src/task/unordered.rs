@@ -16,8 +16,10 @@ use crate::base::deadline::Deadline;
 use crate::base::error::JobError;
 use crate::base::sync::atomic::AtomicUsize;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use crate::thread::membership::{self, PoolId};
+use crate::thread::membership;
+use crate::wait::spin;
 use crate::wait::wait_list::WaitList;
+use crate::wait::watcher::Watcher;
 
 /// Ends the stack.
 const NONE: usize = usize::MAX;
@@ -72,7 +74,6 @@ impl Drop for EndNotice {
 
 /// Dropping it cancels the jobs.
 pub(crate) struct Unordered<'a, T> {
-    pool: PoolId,
     slots: Vec<Option<RawHandle<'a, T>>>,
     free: Vec<usize>,
     /// Every job that has not started is here, oldest first, among some that have.
@@ -83,9 +84,8 @@ pub(crate) struct Unordered<'a, T> {
 }
 
 impl<'a, T> Unordered<'a, T> {
-    pub(crate) fn new(pool: PoolId) -> Self {
+    pub(crate) fn new() -> Self {
         Self {
-            pool,
             slots: Vec::new(),
             free: Vec::new(),
             unstarted: VecDeque::new(),
@@ -127,7 +127,9 @@ impl<'a, T> Unordered<'a, T> {
                 // The notice comes a moment before the result.
                 return Some(self.remove(index).join());
             }
-            if !self.help() {
+            if membership::holds_up_any() {
+                self.help();
+            } else {
                 let Ended { reader, .. } = &*self.ended;
                 reader.wait_until(Deadline::NEVER, || self.ended.has_any());
             }
@@ -135,21 +137,24 @@ impl<'a, T> Unordered<'a, T> {
         None
     }
 
-    /// A result leaves its slot only when this returns it.
-    pub(crate) fn poll_next(&mut self, context: &Context<'_>) -> Poll<Option<Result<T, JobError>>> {
-        if self.len() == 0 {
-            return Poll::Ready(None);
+    /// Whether `join_next` has a result to return.
+    pub(crate) fn has_ready(&self) -> bool {
+        !self.ready.is_empty() || self.ended.has_any()
+    }
+
+    /// As `RawHandle::help_or_watch`, for any of the jobs. It helps with the oldest that has not started.
+    pub(crate) fn help_or_watch(&mut self, watcher: &Watcher<'_>) -> bool {
+        watcher.watch_until_notified(&self.ended.reader);
+        while !self.has_ready() {
+            let Some(oldest) = self.oldest_unstarted() else {
+                return false;
+            };
+            // If a worker has just taken that one, a later one may be needed first.
+            if !oldest.help_or_watch(watcher) && !oldest.has_started() {
+                return self.has_ready();
+            }
         }
-        let Some(index) = self.next_ready().or_else(|| {
-            self.ended.reader.register(context.waker());
-            self.next_ready()
-        }) else {
-            return Poll::Pending;
-        };
-        let handle = self.slots[index].as_mut().expect("a job has one notice");
-        let result = ready!(handle.poll(context));
-        self.remove(index);
-        Poll::Ready(Some(result))
+        true
     }
 
     fn next_ready(&mut self) -> Option<usize> {
@@ -174,7 +179,7 @@ impl<'a, T> Unordered<'a, T> {
         let handle = self.slots[index].take().expect("a job has one notice");
         self.oldest_unstarted();
         if self.len() == 0 && self.slots.len() > SLOTS_AT_REST {
-            *self = Self::new(self.pool);
+            *self = Self::new();
         }
         handle
     }
@@ -187,15 +192,36 @@ impl<'a, T> Unordered<'a, T> {
         self.slots[*self.unstarted.front()?].as_mut()
     }
 
-    /// Runs the oldest job that has not started, if the pool may be waiting for this very thread.
-    /// Returns whether it tried to.
-    fn help(&mut self) -> bool {
-        let may_help = membership::role(self.pool).holds_up_jobs();
-        let has_tried = may_help && self.oldest_unstarted().map(RawHandle::help).is_some();
-        if has_tried {
-            self.unstarted.pop_front();
+    /// For a thread that a pool may be waiting for. Runs a job, or else waits for one to end.
+    fn help(&mut self) {
+        let has_run = self
+            .oldest_unstarted()
+            .is_some_and(|handle| handle.begin_helping() && handle.has_started());
+        if !has_run && !spin::until(Deadline::NEVER, || self.has_ready()) {
+            Watcher::wait_unless(|watcher| self.help_or_watch(watcher));
         }
-        has_tried
+    }
+}
+
+impl<T> Unordered<'static, T> {
+    /// A result leaves its slot only when this returns it.
+    pub(crate) fn poll_next(&mut self, context: &Context<'_>) -> Poll<Option<Result<T, JobError>>> {
+        if self.len() == 0 {
+            return Poll::Ready(None);
+        }
+        let Some(index) = self.next_ready().or_else(|| {
+            self.ended.reader.register(context.waker());
+            self.next_ready()
+        }) else {
+            if let Some(oldest) = self.oldest_unstarted() {
+                oldest.note_awaited();
+            }
+            return Poll::Pending;
+        };
+        let handle = self.slots[index].as_mut().expect("a job has one notice");
+        let result = ready!(handle.poll(context));
+        self.remove(index);
+        Poll::Ready(Some(result))
     }
 }
 

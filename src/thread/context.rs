@@ -19,11 +19,12 @@ pub(crate) enum Innermost {
     Frame,
     Credit,
     Chain,
+    Future,
     Nesting,
 }
 
 impl Innermost {
-    const COUNT: usize = 6;
+    const COUNT: usize = 7;
 
     /// Null, or the value of a call of `set` that encloses this call.
     #[inline(always)]

@@ -9,6 +9,7 @@
 //!    level has been open throughout the visit, and the ancestors that it read are those of that work.
 
 use std::ptr;
+use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
@@ -95,7 +96,7 @@ impl Level {
     #[inline]
     pub(super) unsafe fn open(
         &self,
-        (id, owner): (LevelId, &WaitList),
+        (id, owner): (LevelId, &Arc<WaitList>),
         priority: Priority,
         origin: Origin<'_>,
         pending: u64,
@@ -131,7 +132,7 @@ impl Level {
     /// Calls `f` and keeps the level from being reused meanwhile, unless it is closed.
     pub(super) fn visit<R>(
         &self,
-        (id, owner): (LevelId, &WaitList),
+        (id, owner): (LevelId, &Arc<WaitList>),
         f: impl FnOnce(OpenLevel<'_>) -> R,
     ) -> Option<R> {
         // Acquire: pairs with the Release in `open`. It is no compare-and-swap, since every worker may come
@@ -225,7 +226,7 @@ pub(crate) struct OpenLevel<'a> {
     pub(crate) id: LevelId,
     pub(crate) level: &'a Level,
     /// Where the level's owner sleeps.
-    pub(crate) owner: &'a WaitList,
+    pub(crate) owner: &'a Arc<WaitList>,
 }
 
 impl<'a> OpenLevel<'a> {

@@ -163,9 +163,10 @@ impl Lineage<'_> {
         near.unwrap_or_else(|| nodes.next().is_some_and(Node::is_cancelled))
     }
 
-    /// Whether a job of this key cannot end before the code of this lineage has.
-    pub(crate) fn is_under(self, table: usize, number: u64) -> bool {
-        self.nodes()
-            .any(|node| matches!(node.link, Link::Key(t, n) if (t, n) == (table, number)))
+    /// How many jobs of this key cannot end before the code of this lineage has.
+    pub(crate) fn jobs_of_key(self, table: usize, number: u64) -> usize {
+        let is_of_key =
+            |node: &&Node<'_>| matches!(node.link, Link::Key(t, n) if (t, n) == (table, number));
+        self.nodes().filter(is_of_key).count()
     }
 }

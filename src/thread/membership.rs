@@ -40,8 +40,8 @@ pub(crate) enum Role {
     Working,
     /// Any thread that is dropping the pool's backlog. It counts as busy too.
     Discarding,
-    /// A thread from outside that is calling the waker of a submitter whose turn has come. Room may
-    /// depend on this thread, and so may idleness, but no job does.
+    /// A thread from outside that is calling the waker of a sleep, or of a submitter whose turn has come. Room
+    /// may depend on this thread, and so may idleness, but no job does.
     Waking,
     /// A former worker, in the destructors of its thread-locals.
     Exiting,
@@ -120,10 +120,21 @@ pub(crate) fn enter_as<R>(pool: PoolId, role: Role, f: impl FnOnce() -> R) -> R 
     enter(pool, role, None, None, |_| f())
 }
 
-/// Whether the current thread is a member of any pool. This is cheaper than finding a job's pool.
+/// Calls `wake`, which calls foreign wakers that may submit to `pool`, and must not wait for room there.
+pub(crate) fn as_waker(pool: PoolId, wake: impl FnOnce()) {
+    match role(pool) {
+        Role::External => enter_as(pool, Role::Waking, wake),
+        _ => wake(),
+    }
+}
+
+/// Whether the jobs of any pool may be waiting for the current thread. This is cheaper than finding a job's pool.
 #[inline]
-pub(crate) fn is_member() -> bool {
-    with_innermost(|innermost| innermost.is_some())
+pub(crate) fn holds_up_any() -> bool {
+    with_innermost(|innermost| {
+        iter::successors(innermost, |member| member.outer)
+            .any(|member| member.role.get().holds_up_jobs())
+    })
 }
 
 /// Whether the current thread is `Working` in `pool`, and has entered no other pool since.

@@ -11,6 +11,7 @@ use super::context::{Innermost, Loan};
 use super::membership;
 use crate::base::sync::UNDER_LOOM;
 use crate::base::unwind;
+use crate::wait::signal;
 
 /// `std`'s stack size, unless `RUST_MIN_STACK` is set.
 const DEFAULT_STACK_SIZE: usize = 2 << 20;
@@ -116,12 +117,14 @@ pub(crate) fn with_room<R: Send>(room: usize, work: impl FnOnce() -> R + Send) -
 fn continue_on_helper_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send) -> R {
     let mut step = Some(step);
     let mut take_step = || step.take().expect("a step runs once")();
-    let (loan, pool) = (Loan::new(), membership::pool_held_up());
+    let (loan, pool, observer) = (Loan::new(), membership::pool_held_up(), signal::observer());
     let helper = || {
         // The lender waits for this thread's thread-locals too, so those must not wait for the pool.
         let _exit = unwind::defer(|| pool.into_iter().for_each(membership::mark_exiting));
         // SAFETY: the lender only joins this thread.
-        unsafe { loan.enter(|| with_size(size, &mut take_step)) }
+        signal::observed_by(observer, || unsafe {
+            loan.enter(|| with_size(size, &mut take_step))
+        })
     };
     let builder = thread::Builder::new().stack_size(size);
     // `thread::scope` would leave this thread a park token, and panics late in a thread's exit.

@@ -123,7 +123,7 @@ impl<'a> Levels<'a> {
     }
 
     #[inline]
-    fn name(&self, depth: usize) -> (LevelId, &WaitList) {
+    fn name(&self, depth: usize) -> (LevelId, &Arc<WaitList>) {
         let (record, depth) = (self.record as u32, depth as u32);
         (LevelId { record, depth }, &self.stack.sleeper)
     }

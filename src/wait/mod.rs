@@ -4,4 +4,6 @@ pub(crate) mod handoff;
 pub(crate) mod park_slot;
 pub(crate) mod signal;
 pub(crate) mod spin;
+pub(crate) mod stall;
 pub(crate) mod wait_list;
+pub(crate) mod watcher;

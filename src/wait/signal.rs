@@ -4,7 +4,8 @@
 //! token that it shares with user code. Nor does it call `std::thread::current`, which panics late
 //! in a thread's exit.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
@@ -12,6 +13,7 @@ use crate::base::deadline::Deadline;
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::{Condvar, Mutex, futex, local, thread};
+use crate::base::unwind::defer;
 
 const EMPTY: u32 = 0;
 const NOTIFIED: u32 = 1;
@@ -22,6 +24,39 @@ const ON_CONDVAR: u32 = 3;
 local! {
     /// The last signal that this thread used, kept so that waiting does not allocate.
     static SPARE: Cell<Option<Arc<Signal>>> = const { Cell::new(None) };
+}
+
+local! {
+    /// It has no destructor, since `observed_by` takes the observer out again.
+    static OBSERVER: RefCell<ManuallyDrop<Option<Arc<dyn Observer>>>> = const { RefCell::new(ManuallyDrop::new(None)) };
+}
+
+/// Is told whenever some threads block with no deadline.
+pub(crate) trait Observer: Send + Sync {
+    fn block(&self);
+    fn unblock(&self);
+}
+
+pub(crate) fn observer() -> Option<Arc<dyn Observer>> {
+    OBSERVER
+        .try_with(|observer| Option::clone(&observer.borrow()))
+        .ok()?
+}
+
+/// Calls the main function of a thread.
+pub(crate) fn observed_by<R>(observer: Option<Arc<dyn Observer>>, main: impl FnOnce() -> R) -> R {
+    let set = |new| OBSERVER.with(|observer| **observer.borrow_mut() = new);
+    set(observer);
+    let _unset = defer(|| set(None));
+    main()
+}
+
+/// Calls `wait`, which blocks with no deadline.
+pub(crate) fn while_blocked<R>(wait: impl FnOnce() -> R) -> R {
+    let observer = observer();
+    observer.iter().for_each(|observer| observer.block());
+    let _unblock = defer(|| observer.iter().for_each(|observer| observer.unblock()));
+    wait()
 }
 
 pub(crate) struct Signal {
@@ -76,6 +111,11 @@ impl Signal {
         Arc::clone(self).into()
     }
 
+    /// Names the thread in a wait list. It is even, and not 0.
+    pub(crate) fn key(self: &Arc<Self>) -> usize {
+        Arc::as_ptr(self).addr()
+    }
+
     fn notify_condvar(&self) {
         drop(self.lock.lock());
         self.condvar.notify_one();
@@ -94,10 +134,12 @@ impl Signal {
         // Relaxed: the swap below acquires the notification.
         let is_asleep = || state.load(Relaxed) != NOTIFIED;
         if deadline.is_never() {
-            announce(ON_FUTEX);
-            while is_asleep() {
-                futex::wait(state, ON_FUTEX);
-            }
+            while_blocked(|| {
+                announce(ON_FUTEX);
+                while is_asleep() {
+                    futex::wait(state, ON_FUTEX);
+                }
+            });
         } else {
             let mut guard = lock.lock();
             announce(ON_CONDVAR);

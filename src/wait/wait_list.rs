@@ -17,8 +17,7 @@ use crate::wait::spin;
 /// The only request that a notifier leaves.
 const WAKE_ALL: u8 = 1;
 
-/// The key of the one future that may wait in a list. A blocked thread's key is the address of its
-/// signal, which is never 0.
+/// The key of the future that `register` is for.
 const FUTURE: usize = 0;
 
 /// Wakers by key. Most lists have one waiter at most, so the first is stored inline.
@@ -59,7 +58,7 @@ impl Wakers {
     }
 }
 
-/// Holds any number of blocked threads, and one future. A notifier never waits for a waiter.
+/// A notifier never waits for a waiter.
 #[derive(Default)]
 pub(crate) struct WaitList {
     wakers: HandoffMutex<Wakers>,
@@ -84,9 +83,9 @@ impl WaitList {
     /// Whoever makes it true must then notify.
     pub(crate) fn block_until(&self, deadline: Deadline, condition: impl Fn() -> bool) -> bool {
         Signal::with(|signal| {
-            let key = signal.waker().data().addr();
+            let key = signal.key();
             let holds = loop {
-                self.edit(|wakers| wakers.insert(key, signal.waker()));
+                self.insert(key, signal.waker());
                 let holds = condition();
                 if holds || deadline.has_passed() {
                     break holds;
@@ -96,7 +95,7 @@ impl WaitList {
                     break true;
                 }
             };
-            self.edit(|wakers| wakers.remove(key));
+            self.remove(key);
             holds
         })
     }
@@ -104,13 +103,21 @@ impl WaitList {
     /// Makes `waker` the future's waker. The caller must look at its condition again afterwards.
     pub(crate) fn register(&self, waker: &Waker) {
         // Cloning a waker runs foreign code, so it is done outside the lock.
-        let waker = waker.clone();
-        self.edit(|wakers| wakers.insert(FUTURE, waker));
+        self.insert(FUTURE, waker.clone());
     }
 
     /// Drops the future's waker, if there is one.
     pub(crate) fn deregister(&self) {
-        self.edit(|wakers| wakers.remove(FUTURE));
+        self.remove(FUTURE);
+    }
+
+    /// Replaces the waker that has this key, if one has. The caller must look at its condition afterwards.
+    pub(crate) fn insert(&self, key: usize, waker: Waker) {
+        self.edit(|wakers| wakers.insert(key, waker));
+    }
+
+    pub(crate) fn remove(&self, key: usize) {
+        self.edit(|wakers| wakers.remove(key));
     }
 
     /// Whether to notify, for a caller that has just made a condition true by a `SeqCst`

@@ -208,7 +208,7 @@ impl<M: Send + 'static, R: Send + 'static> HandlerPool<M, R> {
     }
 
     #[inline]
-    fn post(&self, message: M, wait: WaitPolicy) -> Result<(), Rejected<M>> {
+    fn post(&self, message: M, wait: WaitPolicy<'_>) -> Result<(), Rejected<M>> {
         let envelope = Envelope::<M, R>(message, PhantomData);
         let posted = self.pool.pool().submit(self.pool.lane(), envelope, wait);
         posted

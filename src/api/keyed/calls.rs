@@ -4,12 +4,14 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::admission::Admission;
 use super::space::{KeyOwner, KeySpace};
 use crate::api::execute::refused;
 use crate::api::handle::JobHandle;
 use crate::api::pool::ThreadPool;
-use crate::api::submit_async::Submit;
+use crate::api::submit_async::{Enqueue, Submit};
 use crate::base::error::Rejected;
 use crate::queue::EntryId;
 use crate::sched::{WaitPolicy, hand_back};
@@ -53,8 +55,10 @@ impl ThreadPool {
 /// Create one with [`ThreadPool::keyed`]. Jobs with different keys run in parallel. Clones share
 /// their keys, and keep the pool open.
 ///
-/// - A job that is waiting for its key does not occupy a worker. It does take room in the queue,
-///   and counts as queued.
+/// - A job that is waiting for its key does not occupy a worker, and counts as queued.
+/// - Jobs that wait behind others of their key have a [capacity](crate::Builder::queue_capacity) of
+///   their own. So a key that is stuck never shuts out a job that could start at once.
+/// - [`concurrency`](Self::concurrency) lets several jobs of a key run at once.
 /// - Other work gets a turn between the jobs of one key.
 /// - If a job panics or is cancelled, the next job of its key still runs.
 /// - A key that has no jobs uses no memory.
@@ -85,6 +89,31 @@ pub struct Keyed<K> {
 }
 
 impl<K: Hash + Eq + Clone + Send + 'static> Keyed<K> {
+    /// Lets up to `jobs` of each key run at once. They still start in order.
+    ///
+    /// The default is 1. The setting is shared with every clone. A key that has jobs already keeps
+    /// its old limit until it has none.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `jobs` is 0.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// let tenants = millpond::ThreadPool::new(8).keyed().concurrency(3);
+    /// // At most three workers render Ada's pages, so five are left for everybody else.
+    /// let pages = Vec::from_iter((0..20).map(|page| tenants.submit("ada", move || page)));
+    /// assert_eq!(pages.into_iter().flat_map(|page| page.join()).count(), 20);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn concurrency(self, jobs: usize) -> Self {
+        assert!(jobs > 0, "concurrency must be at least 1");
+        (self.space.concurrency).store(jobs.try_into().unwrap_or(u32::MAX), Relaxed);
+        self
+    }
+
     /// Queues `job` to run after the earlier jobs of `key`.
     ///
     /// If the queue is full, this blocks until there is room, as [`ThreadPool::execute`] does.
@@ -213,9 +242,10 @@ impl<K: Hash + Eq + Clone + Send + 'static> Keyed<K> {
         T: Send + 'static,
     {
         let ((hash, owner), space) = (self.hash_and_owner(&key), Arc::clone(&self.space));
-        Submit::new(&self.pool, owner, job, move |_, permit, job| {
-            space.submit(permit, hash, key, job)
-        })
+        let mut admission = Admission::new(hash, key);
+        let enqueue: Box<Enqueue> =
+            Box::new(move |_, job, waker, join_line| admission.poll(&space, job, waker, join_line));
+        Submit::new(&self.pool, owner, job, enqueue)
     }
 
     fn hash_and_owner(&self, key: &K) -> (u64, KeyOwner<K>) {
@@ -229,17 +259,12 @@ impl<K: Hash + Eq + Clone + Send + 'static> Keyed<K> {
         hash: u64,
         key: K,
         work: W,
-        wait: WaitPolicy,
+        wait: WaitPolicy<'_>,
     ) -> Result<Option<EntryId>, Rejected<W>> {
         let (pool, mut job) = (self.pool.pool(), None);
         pool.pack_into(work, &mut job);
-        let submitted = match pool.reserve(self.pool.lane(), wait) {
-            Ok(permit) => self.space.submit(permit, hash, key, &mut job),
-            Err(reason) => {
-                pool.config.reporter.guard(|| drop(key));
-                Err(reason)
-            }
-        };
+        let waits = !matches!(wait, WaitPolicy::Never);
+        let submitted = Admission::new(hash, key).submit(&self.space, &mut job, waits);
         submitted.map_err(|reason| hand_back(job, reason))
     }
 }

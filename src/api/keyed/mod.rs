@@ -1,5 +1,6 @@
 //! Jobs that run one at a time for each key.
 
+mod admission;
 mod calls;
 mod line;
 mod space;

@@ -1,9 +1,9 @@
 //! The keys that have jobs, and the turns that they take.
 //!
-//! A key has a [`Line`] for as long as a job of it waits or runs. Unless one is running, the line has a
-//! proxy in the pool's lane. The worker that pops the proxy runs the key's first job, and then queues the
-//! proxy again if there is a second. So the pool is never idle while a job waits for its key, and those
-//! jobs wake no worker.
+//! A key has a [`Line`] for as long as a job of it waits or runs. While its first job could start, the line has
+//! one proxy in the pool's lane. The worker that pops the proxy runs that job, and the proxy is queued again as
+//! soon as the next could start. So the pool is never idle while a job waits for its key, and those jobs wake no
+//! worker.
 //!
 //! A key's `Hash` and `Eq` are called only by its submitter, before anything has changed, and its
 //! `Drop` outside every lock. After the submit, a line is found by the hash and a number.
@@ -11,40 +11,44 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::ptr;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
 use super::line::Line;
 use crate::api::pool::ThreadPool;
-use crate::base::deadline::Deadline;
 use crate::base::error::RejectReason;
 use crate::base::priority::Priority;
 use crate::base::sync::{Mutex, UNDER_LOOM};
 use crate::base::unwind::{Payload, Reporter};
 use crate::lane::Lane;
 use crate::queue::EntryId;
-use crate::sched::{Fate, Keeper, Permit, Pool, Taken, Waited, with_link};
+use crate::sched::{Fate, Keeper, Pool, Taken, Waited, with_link};
 use crate::store::job::{Job, Kind, Work};
 use crate::task::{Owner, Task};
-use crate::thread::counts::Event;
 use crate::thread::lineage::{Lineage, Link};
+use crate::thread::membership;
 use crate::wait::wait_list::WaitList;
+use crate::wait::watcher::Watcher;
 
 const SHARDS: usize = if UNDER_LOOM { 1 } else { 32 };
 
-/// A key's hash, and the number of the job that its line was made for.
-type LineId = (u64, u64);
+/// In the number of a job that could not start at once, and so has a unit of the room for keys.
+pub(super) const BEHIND: u64 = 1;
 
-fn all_with(hash: u64) -> RangeInclusive<LineId> {
+/// A key's hash, and the number of the job that its line was made for.
+pub(super) type LineId = (u64, u64);
+
+pub(super) fn all_with(hash: u64) -> RangeInclusive<LineId> {
     (hash, 0)..=(hash, u64::MAX)
 }
 
-struct Table<K> {
+pub(super) struct Table<K> {
     /// Unlike a `HashMap`, this shrinks as it empties, and never calls a key's methods itself.
-    lines: BTreeMap<LineId, Line<K>>,
-    /// How many jobs the table has ever been given.
-    jobs: u64,
+    pub(super) lines: BTreeMap<LineId, Line<K>>,
+    /// How many jobs the table has ever been given. A job's number is twice that, plus `BEHIND` if it applies.
+    pub(super) jobs: u64,
 }
 
 impl<K> Table<K> {
@@ -57,12 +61,12 @@ impl<K> Table<K> {
         Some((*id, line))
     }
 
-    fn remove(&mut self, hash: u64, number: u64) -> Option<(LineId, Job)> {
+    fn remove(&mut self, hash: u64, number: u64) -> Option<(LineId, (u64, Job))> {
         let (id, line) = self.find(hash, number)?;
-        Some((id, line.remove(number)?))
+        Some((id, (number, line.remove(number)?)))
     }
 
-    fn pop_any(&mut self) -> Option<(LineId, Job)> {
+    fn pop_any(&mut self) -> Option<(LineId, (u64, Job))> {
         self.lines
             .iter_mut()
             .find_map(|(id, line)| Some((*id, line.pop()?)))
@@ -72,11 +76,13 @@ impl<K> Table<K> {
 /// Each proxy changes the reference count, so the alignment keeps that off the fields' cache line.
 #[repr(align(128))]
 pub(super) struct KeySpace<K> {
-    pool: Arc<Pool>,
+    pub(super) pool: Arc<Pool>,
     priority: Priority,
+    /// The limit of each new line. Relaxed throughout: it guards no data.
+    pub(super) concurrency: AtomicU32,
     tables: Box<[CachePadded<Mutex<Table<K>>>]>,
     /// The pool's own threads that wait for a job whose key is busy on another thread.
-    helpers: WaitList,
+    helpers: Arc<WaitList>,
 }
 
 impl<K: Eq + Send + 'static> KeySpace<K> {
@@ -89,19 +95,20 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
             pool: handle.pool().to_arc(),
             priority: handle.priority(),
             tables: (0..SHARDS).map(table).collect(),
-            helpers: WaitList::default(),
+            helpers: Arc::default(),
+            concurrency: AtomicU32::new(1),
         });
         space.pool.keepers.register(Arc::downgrade(&space) as _);
         space
     }
 
     #[inline]
-    fn lane(&self) -> &Lane {
+    pub(super) fn lane(&self) -> &Lane {
         self.pool.lanes.get(self.priority)
     }
 
     #[inline]
-    fn table(&self, hash: u64) -> &Mutex<Table<K>> {
+    pub(super) fn table(&self, hash: u64) -> &Mutex<Table<K>> {
         &self.tables[hash as usize % SHARDS]
     }
 
@@ -109,64 +116,26 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
         ptr::from_ref(self.table(hash)).addr()
     }
 
-    /// Puts the job at the end of its key's line, and returns its number. A refused job stays with the caller.
-    pub(super) fn submit(
-        self: &Arc<Self>,
-        permit: Permit<'_>,
-        hash: u64,
-        key: K,
-        job: &mut Option<Job>,
-    ) -> Result<Option<EntryId>, RejectReason> {
-        let mut key = Some(key);
-        let submitted = match self.add(hash, &mut key, job) {
-            Ok(number) => {
-                permit.keep();
-                // The job has taken room without a push, and may have filled the lane.
-                self.pool.grow_if_due();
-                Ok(Some(EntryId::new(number)))
-            }
-            Err(reason) => {
-                drop(permit);
-                self.pool.refuse(job, reason).map(|()| None)
-            }
-        };
-        self.pool.config.reporter.guard(|| drop(key));
-        submitted
-    }
-
-    /// Takes the job unless it is refused, and the key if that has no line.
-    fn add(
-        self: &Arc<Self>,
-        hash: u64,
-        key: &mut Option<K>,
-        job: &mut Option<Job>,
-    ) -> Result<u64, RejectReason> {
-        let Table { lines, jobs } = &mut *self.table(hash).lock_with_backoff();
-        self.pool.admit()?;
-        let number = *jobs;
-        *jobs += 1;
-        let line = match lines
-            .range_mut(all_with(hash))
-            .find(|(_, line)| Some(&line.key) == key.as_ref())
-        {
-            Some((_, line)) => line,
-            None => {
-                let proxy = self.push_proxy((hash, number))?;
-                let key = key.take().expect("the caller has a key");
-                lines.entry((hash, number)).or_insert(Line::new(key, proxy))
-            }
-        };
-        line.push(number, job.take().expect("the caller has a job"));
-        self.pool.record(Event::Kept);
-        Ok(number)
-    }
-
-    fn push_proxy(self: &Arc<Self>, id: LineId) -> Result<EntryId, RejectReason> {
+    pub(super) fn push_proxy(self: &Arc<Self>, id: LineId) -> Result<EntryId, RejectReason> {
         self.pool
             .push_proxy(self.lane(), KeyProxy(Arc::clone(self), id), false)
     }
 
-    /// Runs the line's first job unless one is running, and the next ones for as long as it `may_continue`.
+    /// Queues a proxy if the line needs one. If that fails, a thread that is running one of its jobs goes on.
+    pub(super) fn call_worker(self: &Arc<Self>, id: LineId, line: &mut Line<K>) {
+        if line.proxy.is_none() && line.can_start() {
+            line.proxy = self.push_proxy(id).ok();
+        }
+    }
+
+    fn taken(&self, (number, job): (u64, Job)) -> Taken<'_> {
+        match number & BEHIND {
+            0 => Taken::new(job, Waited::WithRoom(self.lane())),
+            _ => Taken::new(job, Waited::BehindKey(self.lane())),
+        }
+    }
+
+    /// Runs the line's first job if that can start, and the next ones for as long as it `may_continue`.
     /// A worker that has popped the line's proxy says so. Returns whether there was a job.
     fn take_turn(
         self: &Arc<Self>,
@@ -178,34 +147,49 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
         let mut take_next = || {
             let mut table = self.table(id.0).lock_with_backoff();
             let line = table.lines.get_mut(&id)?;
-            if !has_begun {
+            let goes_on = if has_begun {
+                line.running -= 1;
+                line.can_start()
+                    && (may_continue(line) || {
+                        self.call_worker(id, line);
+                        // If the pool has no worker to give, or is discarding, this thread goes on after all.
+                        line.proxy.is_none()
+                    })
+            } else {
                 line.proxy.take_if(|_| has_popped_proxy);
                 // A waiter's job may have been taken since it looked, and the later ones are not for it.
-                if line.is_running || !has_popped_proxy && !may_continue(line) {
-                    return None;
-                }
-            } else if line.is_empty() {
-                emptied = table.lines.remove(&id);
-                return None;
-            } else if !may_continue(line) {
-                // If the pool has no worker to give, or is discarding, this thread goes on after all.
-                line.proxy = line.proxy.or_else(|| self.push_proxy(id).ok());
-                line.is_running = line.proxy.is_none();
-                if !line.is_running {
-                    return None;
-                }
+                line.can_start() && (has_popped_proxy || may_continue(line))
+            };
+            let job = goes_on.then(|| line.pop()).flatten();
+            if job.is_some() {
+                (has_begun, line.running) = (true, line.running + 1);
+                self.call_worker(id, line);
             }
-            (has_begun, line.is_running) = (true, true);
-            Some(Taken::new(line.pop()?, Waited::WithRoom(self.lane())))
+            let unblocked = line.take_unblocked();
+            if line.running == 0 && line.is_empty() {
+                emptied = table.lines.remove(&id);
+            }
+            drop(table);
+            self.unblock(unblocked);
+            job.map(|job| self.taken(job))
         };
         with_link(Link::Key(self.table_address(id.0), id.1), |_| {
             while self.pool.end(Fate::Help, &mut take_next) {
                 self.notify_helpers();
             }
         });
-        self.notify_helpers();
+        if has_begun {
+            self.notify_helpers();
+        }
         self.retire(emptied);
         has_begun
+    }
+
+    fn unblock(&self, submitters: Option<Arc<WaitList>>) {
+        // A discard has turned them away already, and may hold a lock.
+        if let Some(submitters) = submitters.filter(|_| !self.pool.is_discarding()) {
+            membership::as_waker(self.pool.id, || submitters.notify_all());
+        }
     }
 
     /// Drops a line that has been removed.
@@ -229,52 +213,47 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
         &self,
         fate: Fate,
         table: &Mutex<Table<K>>,
-        take: impl FnOnce(&mut Table<K>) -> Option<(LineId, Job)>,
+        take: impl FnOnce(&mut Table<K>) -> Option<(LineId, (u64, Job))>,
     ) -> bool {
-        let mut emptied = None;
+        let (mut emptied, mut unblocked) = (None, None);
         let has_dropped = self.pool.end(fate, || {
             let mut table = table.lock();
             let (id, job) = take(&mut table)?;
-            if table.lines[&id].is_empty() && !table.lines[&id].is_running {
+            let line = table.lines.get_mut(&id).expect("the job was in this line");
+            unblocked = line.take_unblocked();
+            if line.running == 0 && line.is_empty() {
                 emptied = table.lines.remove(&id);
             }
-            Some(Taken::new(job, Waited::WithRoom(self.lane())))
+            Some(self.taken(job))
         });
+        self.unblock(unblocked);
         self.retire(emptied);
         has_dropped
     }
 
-    /// Runs the key's jobs up to the one with this number, but for those that other threads run.
-    fn help(self: &Arc<Self>, hash: u64, number: u64) -> bool {
-        let find = || {
-            self.table(hash)
-                .lock()
-                .find(hash, number)
-                .map(|(id, line)| (id, line.is_running))
+    /// Runs the key's jobs up to the one with this number, for as long as the next can start. Returns whether it
+    /// ran any. A job that `is_joined` must end before the current thread can go on.
+    fn help(self: &Arc<Self>, hash: u64, number: u64, is_joined: bool) -> bool {
+        let table = self.table(hash);
+        let Some((id, limit)) = table
+            .lock()
+            .find(hash, number)
+            .map(|(id, line)| (id, line.limit))
+        else {
+            return false;
         };
-        let holds_up_jobs = self.pool.role().holds_up_jobs();
-        while let Some((id, _)) = find() {
-            if self.pool.is_discarding() {
-                return self.drop_one(Fate::Discard, self.table(hash), |table| {
-                    table.remove(hash, number)
-                });
-            }
-            assert!(
-                !Lineage::with_current(|lineage| lineage.is_under(self.table_address(hash), id.1)),
-                "a keyed job cannot join a later job of its own key, which would wait for it"
-            );
-            if !holds_up_jobs {
-                break;
-            }
-            // Busy between two jobs as well, when the line may have no proxy to keep the pool from idling.
-            let take_turn = || self.take_turn(id, false, |line| line.contains(number));
-            if !self.pool.as_working(take_turn) {
-                self.helpers.wait_until(Deadline::NEVER, || {
-                    find().is_none_or(|(_, is_running)| !is_running)
-                });
-            }
+        if self.pool.is_discarding() {
+            return self.drop_one(Fate::Discard, table, |table| table.remove(hash, number));
         }
-        false
+        let own_jobs =
+            || Lineage::with_current(|lineage| lineage.jobs_of_key(self.table_address(hash), id.1));
+        assert!(
+            !is_joined || own_jobs() < limit as usize,
+            "a keyed job cannot join a later job of its own key, which would wait for it"
+        );
+        // Busy between two jobs as well, when the line may have no proxy to keep the pool from idling.
+        let take_turn = || self.take_turn(id, false, |line| line.contains(number));
+        self.pool.role().holds_up_jobs() && self.pool.as_working(take_turn)
     }
 }
 
@@ -326,10 +305,24 @@ impl<K: Eq + Send + 'static> Owner for KeyOwner<K> {
             return false;
         };
         match fate {
-            Fate::Help => space.help(self.hash, number),
+            Fate::Help => space.help(self.hash, number, task.awaiter() == 0),
             _ => space.drop_one(fate, space.table(self.hash), |table| {
                 table.remove(self.hash, number)
             }),
+        }
+    }
+
+    fn lend_pool(&self, f: &mut dyn FnMut(&Pool)) {
+        self.space.upgrade().inspect(|space| f(&space.pool));
+    }
+
+    fn watch(&self, task: &Task, watcher: &Watcher<'_>, may_run: bool) {
+        if let Some(space) = self
+            .space
+            .upgrade()
+            .filter(|_| may_run && !task.has_started())
+        {
+            watcher.watch(&space.helpers);
         }
     }
 

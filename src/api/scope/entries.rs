@@ -1,5 +1,6 @@
 //! Where a scope's jobs wait in the pool's queue, so that a cancel finds them at any length of queue.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::ops::RangeInclusive;
 
@@ -36,7 +37,7 @@ impl Span {
 /// Nobody ever waits for a shard's lock. A spawner that finds one taken uses another, and a canceller
 /// leaves it to the spawner that has it.
 #[derive(Default)]
-pub(super) struct EntrySet(OnceBox<AppendVec<Mutex<Vec<Span>>>>);
+pub(super) struct EntrySet(OnceBox<AppendVec<Mutex<VecDeque<Span>>>>);
 
 impl EntrySet {
     /// Rather than grow, it first forgets the spans of which the queue no longer `may_have_any`.
@@ -54,7 +55,7 @@ impl EntrySet {
         let mut spans = (shards.find_map(|shard| shard.try_lock())).expect("a new shard is free");
         let offset = entry.number() % SPAN_LEN;
         let (first, bits) = (entry.number() - offset, 1 << offset);
-        if let Some(span) = spans.last_mut().filter(|span| span.first == first) {
+        if let Some(span) = spans.back_mut().filter(|span| span.first == first) {
             span.bits |= bits;
             return;
         }
@@ -65,7 +66,21 @@ impl EntrySet {
             spans.reserve(kept);
             spans.shrink_to(4 * kept + 8);
         }
-        spans.push(Span { first, bits });
+        spans.push_back(Span { first, bits });
+    }
+
+    /// Takes the first entry of some shard that is not locked.
+    pub(super) fn pop(&self) -> Option<EntryId> {
+        self.0.get()?.iter().find_map(|shard| {
+            let mut spans = shard.try_lock()?;
+            let span = spans.front_mut()?;
+            let entry = EntryId::new(span.first + u64::from(span.bits.trailing_zeros()));
+            span.bits &= span.bits - 1;
+            if span.bits == 0 {
+                spans.pop_front();
+            }
+            Some(entry)
+        })
     }
 
     /// Takes the entries of every shard that is not locked.

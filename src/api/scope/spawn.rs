@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::time::Duration;
-use std::{fmt, panic};
+use std::{fmt, io, panic, thread};
 
 use super::state::{ScopeRef, ScopeState};
 use crate::api::pool::ThreadPool;
@@ -136,7 +136,7 @@ impl<'scope> Scope<'scope, '_> {
         let (mut handle, claim) =
             unsafe { RawHandle::borrowing(self.pool(), priority, owner, job) };
         self.state.submit(&mut handle, claim, in_order);
-        ScopedJobHandle(handle, panic::AssertUnwindSafe(self.pool()))
+        ScopedJobHandle(handle)
     }
 
     /// Drops the scope's jobs that have not started, and any that are spawned later.
@@ -144,8 +144,8 @@ impl<'scope> Scope<'scope, '_> {
     /// Running jobs are not interrupted, but [`is_cancelled`](crate::is_cancelled) returns `true`
     /// in them. The scope still waits for them, and then returns the value of its closure as usual.
     ///
-    /// The scope's [maps](Self::map) end early. A call to `spawn` that is waiting for room keeps
-    /// waiting, and drops its job once it gets room.
+    /// The scope's [maps](Self::map) end early. A call to `spawn` that is waiting for room drops its
+    /// job and returns.
     ///
     /// # Examples
     ///
@@ -172,6 +172,25 @@ impl<'scope> Scope<'scope, '_> {
         self.state.group.cancelled
     }
 
+    /// Starts a thread that the scope waits for, as for a job. `main` must not unwind.
+    pub(crate) fn spawn_thread(
+        &'scope self,
+        builder: thread::Builder,
+        main: impl FnOnce() + Send + 'scope,
+    ) -> io::Result<()> {
+        let (jobs, pool) = (self.state.group.jobs, self.pool().to_arc());
+        jobs.add_job();
+        let main = move || {
+            main();
+            jobs.end_job();
+            // The owner's wait list is the pool's.
+            drop(pool);
+        };
+        // SAFETY: the scope has counted the thread, which has dropped all that it borrows before it is counted out.
+        let spawned = unsafe { builder.spawn_unchecked(main) };
+        spawned.map(drop).inspect_err(|_| jobs.end_job())
+    }
+
     pub(crate) fn pool(&self) -> &'scope Pool {
         self.state.pool
     }
@@ -195,10 +214,7 @@ impl panic::RefUnwindSafe for Scope<'_, '_> {}
 ///
 /// Dropping the handle does not cancel the job. If the job panics and you have not joined it, the
 /// scope panics when it ends.
-pub struct ScopedJobHandle<'scope, T>(
-    pub(crate) RawHandle<'scope, T>,
-    panic::AssertUnwindSafe<&'scope Pool>,
-);
+pub struct ScopedJobHandle<'scope, T>(pub(crate) RawHandle<'scope, T>);
 
 impl<T> ScopedJobHandle<'_, T> {
     /// Blocks until the job has finished, and returns its result.
@@ -221,7 +237,7 @@ impl<T> ScopedJobHandle<'_, T> {
     /// });
     /// ```
     pub fn join(self) -> Result<T, JobError> {
-        self.0.join_scoped(&self.1)
+        self.0.join_scoped()
     }
 
     /// Blocks for at most `timeout`, and returns `true` if the job has finished.

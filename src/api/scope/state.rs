@@ -1,5 +1,6 @@
 //! Where a scope's jobs wait, and how it waits for them.
 
+use std::iter;
 use std::ptr::NonNull;
 
 use crossbeam_utils::CachePadded;
@@ -24,6 +25,8 @@ use crate::thread::membership;
 use crate::thread::pending::OWNERS_CREDIT;
 use crate::thread::scope_jobs::ScopeJobs;
 use crate::thread::stack::nest;
+use crate::wait::spin;
+use crate::wait::watcher::Watcher;
 
 /// Lives on the stack of the scope's owner.
 pub(super) struct ScopeState<'a> {
@@ -85,6 +88,10 @@ impl ScopeState<'_> {
         if self.group.cancelled.raise() {
             // Pairs with the load in `submit`: either this finds a new job, or its spawner cancels it.
             fence(SeqCst);
+            // A spawn may be waiting for room.
+            if self.level.owner.has_waiters() {
+                self.level.owner.notify_all();
+            }
             self.cancel_waiting_jobs();
         }
     }
@@ -109,23 +116,14 @@ impl ScopeState<'_> {
         unwind::forbid(|| {
             self.group.jobs.add_job();
             if self.group.cancelled.is_raised() {
-                self.pool.record(Event::Cancelled);
-                return nest(|| claim.abort(JobFault::Cancelled));
+                return self.cancel_new_job(claim);
             }
             let depth_first = !in_order && self.group.jobs.is_runner();
             if depth_first || self.is_nested {
                 let entry = self.pool.push_nested(self.level, claim, depth_first);
                 handle.note_submitted(Ok(entry));
             } else {
-                self.level.jobs().note_lane_entries(1);
-                let job = InLane(claim, NonNull::from(self).cast());
-                let submitted = self.pool.submit(self.lane, job, WaitPolicy::Forever);
-                if let Ok(Some(entry)) = submitted {
-                    (self.entries).insert(entry, |entries| self.lane.may_have_any(entries));
-                    // Pairs with the fence in `cancel`.
-                    fence(SeqCst);
-                }
-                handle.note_submitted(submitted.map_err(|rejected| rejected.map(|job| job.0)));
+                self.submit_to_lane(handle, claim);
             }
             between_seq_cst();
             // SeqCst: pairs with the fence in `cancel`.
@@ -133,6 +131,63 @@ impl ScopeState<'_> {
                 self.cancel_waiting_jobs();
             }
         });
+    }
+
+    #[inline]
+    fn submit_to_lane<T>(&self, handle: &mut RawHandle<'_, T>, claim: Claim) {
+        self.level.jobs().note_lane_entries(1);
+        let job = InLane(claim, NonNull::from(self).cast());
+        let wait = WaitPolicy::Unless(self.group.cancelled, self.level.owner);
+        match self.pool.submit(self.lane, job, wait) {
+            Ok(Some(entry)) => {
+                (self.entries).insert(entry, |entries| self.lane.may_have_any(entries));
+                // Pairs with the fence in `cancel`, and precedes `notify`.
+                fence(SeqCst);
+                self.pool.stall.notify();
+                handle.note_submitted(Ok(Some(entry)));
+            }
+            Ok(None) => {}
+            Err(rejected) if rejected.is_full() => self.cancel_new_job(rejected.job.0),
+            Err(rejected) => handle.note_submitted(Err(rejected.map(|job| job.0))),
+        }
+    }
+
+    #[cold]
+    fn cancel_new_job(&self, claim: Claim) {
+        self.pool.record(Event::Cancelled);
+        nest(|| claim.abort(JobFault::Cancelled));
+    }
+
+    /// For an owner that is outside this pool, but that another pool's jobs may be waiting for.
+    #[cold]
+    fn wait_from_another_pool(&self) {
+        let (pool, jobs) = (self.pool, self.group.jobs);
+        let run_one = || {
+            let mut from_lane = iter::from_fn(|| self.entries.pop());
+            pool.end_one_nested(Fate::Help, self.level)
+                || from_lane.any(|entry| self.end_in_lane(Fate::Help, entry))
+        };
+        while !jobs.has_ended() && !spin::until(Deadline::NEVER, || jobs.has_ended()) {
+            Watcher::wait_unless(|watcher| {
+                watcher.watch(self.level.owner);
+                let mut has_run = false;
+                while !jobs.has_ended()
+                    && pool.may_help(Some(watcher))
+                    && pool.as_guest(|| jobs.as_runner(run_one))
+                {
+                    has_run = true;
+                }
+                has_run || jobs.has_ended()
+            });
+        }
+    }
+
+    /// As `Pool::end_entry`. A waiter runs this job alone.
+    fn end_in_lane(&self, fate: Fate, entry: EntryId) -> bool {
+        self.pool.end(fate, || {
+            let InLane(claim, _) = self.pool.lanes.remove(self.lane, entry)?.into_inner();
+            Some(Taken::new(Job::new(claim), Waited::WithRoom(self.lane)))
+        })
     }
 
     /// Returns whether the running job may go straight on to a job that it would otherwise spawn. It may if
@@ -143,7 +198,7 @@ impl ScopeState<'_> {
         let is_clear = match self.is_nested {
             true => self.level.jobs().is_empty() && !pool.is_discarding(),
             false => {
-                !pool.lanes.rooms().any(|room| room.has_waiters())
+                !pool.lanes.rooms().any(|room| room.waiters() > 0)
                     && pool.lanes.span() == 0
                     && pool.is_open()
             }
@@ -170,6 +225,7 @@ impl ScopeState<'_> {
             });
             match frame {
                 Some(frame) => frame.wait_for_pending(),
+                None if membership::holds_up_any() => self.wait_from_another_pool(),
                 None => _ = jobs.owner.wait_until(Deadline::NEVER, || jobs.has_ended()),
             }
             output
@@ -232,7 +288,6 @@ impl Owner for ScopeRef<'_> {
     fn end(&self, task: &Task, entry: Option<EntryId>, fate: Fate) -> bool {
         let ScopeState {
             pool,
-            lane,
             level,
             is_nested,
             ..
@@ -248,11 +303,11 @@ impl Owner for ScopeRef<'_> {
                 end()
             };
         }
-        // A waiter runs this job alone.
-        pool.end(fate, || {
-            let InLane(claim, _) = pool.lanes.remove(lane, entry)?.into_inner();
-            Some(Taken::new(Job::new(claim), Waited::WithRoom(lane)))
-        })
+        self.state().end_in_lane(fate, entry)
+    }
+
+    fn lend_pool(&self, f: &mut dyn FnMut(&Pool)) {
+        f(self.state().pool);
     }
 
     fn report(&self, payload: Payload) {

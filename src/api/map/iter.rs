@@ -1,17 +1,22 @@
-//! A streaming parallel map.
+//! The calls that make a map, and the iterator that they return.
 
-use std::collections::VecDeque;
-use std::iter::{Fuse, FusedIterator};
+use std::iter::FusedIterator;
 use std::sync::Arc;
-use std::{fmt, panic};
+use std::{fmt, panic, thread};
 
+use super::input::Input;
+use super::reader::{Background, Reader, Spawn};
+use super::window::{Function, Handle, Window};
 use crate::api::pool::ThreadPool;
 use crate::api::scope::Scope;
+use crate::base::deadline::Deadline;
 use crate::base::error::JobError;
+use crate::base::unwind::Reporter;
 use crate::sched::Pool;
-use crate::task::{EndNotice, RawHandle, Unordered};
+use crate::task::EndNotice;
 use crate::thread::lineage::CancelFlag;
-use crate::thread::membership::PoolId;
+use crate::wait::spin;
+use crate::wait::watcher::Watcher;
 
 const LOOK_AHEAD_PER_WORKER: usize = 4;
 const MAX_DEFAULT_LOOK_AHEAD: usize = 1024;
@@ -47,7 +52,8 @@ impl ThreadPool {
                 Some(notice) => pool.submit(notice.attach(job)).0,
             }
         };
-        Map::new(self.pool(), None, items.into_iter(), f, submit)
+        let spawn: Spawn<'static> = Box::new(|read| reader_thread().spawn(read).map(drop));
+        Map::new(self.pool(), None, spawn, items.into_iter(), f, submit)
     }
 }
 
@@ -77,15 +83,22 @@ impl<'scope> Scope<'scope, '_> {
             }
         };
         let scope = Some(self.cancel_flag());
-        Map::new(self.pool(), scope, items.into_iter(), f, submit)
+        let spawn: Spawn<'scope> = Box::new(|read| self.spawn_thread(reader_thread(), read));
+        Map::new(self.pool(), scope, spawn, items.into_iter(), f, submit)
     }
+}
+
+fn reader_thread() -> thread::Builder {
+    thread::Builder::new().name("millpond-reader".into())
 }
 
 /// An iterator over the results of [`ThreadPool::map`] or [`Scope::map`].
 ///
 /// It yields the results in the order of the items, unless you call [`unordered`](Self::unordered).
 /// No work starts until the first call of `next`. Each call submits items until
-/// [`look_ahead`](Self::look_ahead) of them are in progress, and then waits for the oldest.
+/// [`look_ahead`](Self::look_ahead) of them are in progress, and then waits for the oldest. If the
+/// input is slow, it yields a finished result before it reads again. So a result waits for at most one
+/// slow read, and with [`read_in_background`](Self::read_in_background) for none.
 ///
 /// Dropping the map cancels the jobs that have not started. Until then it keeps the pool open, as a
 /// clone of the pool does. If its scope is [cancelled](Scope::cancel), a map ends early, even if
@@ -109,10 +122,15 @@ impl<'scope> Scope<'scope, '_> {
 /// ```
 #[must_use = "a map does nothing until it is iterated"]
 pub struct Map<'a, I: Iterator, T> {
-    items: Fuse<I>,
+    /// `None` once the `reader` has it.
+    input: Option<Input<I>>,
+    reader: Option<Box<dyn Reader<'a, I::Item> + 'a>>,
+    /// How many items the reader has been allowed that have yet to be taken from it.
+    allowed: usize,
+    spawn: Spawn<'a>,
     window: Window<'a, I::Item, T>,
     look_ahead: usize,
-    pool: PoolId,
+    reporter: Reporter,
     /// Raised once the map's scope, if it has one, is cancelled.
     scope: Option<CancelFlag<'a>>,
     function: Function<'a, I::Item, T>,
@@ -121,61 +139,14 @@ pub struct Map<'a, I: Iterator, T> {
     submit: Submit<'a, I::Item, T>,
 }
 
-/// Each job takes a reference and gives it back with its result, to be used for the next. So the
-/// count stays put, and its cache line does not move between threads. The box keeps a task small.
-type Function<'a, A, T> = Arc<Box<dyn Fn(A) -> T + Send + Sync + 'a>>;
-
-type Output<'a, A, T> = (T, Function<'a, A, T>);
-
-type Handle<'a, A, T> = RawHandle<'a, Output<'a, A, T>>;
-
 type Submit<'a, A, T> =
     Box<dyn Fn(A, Function<'a, A, T>, Option<EndNotice>) -> Handle<'a, A, T> + Send + Sync + 'a>;
-
-/// The jobs under way.
-struct Window<'a, A, T> {
-    /// Oldest first. In an unordered map, these are left from before it became so.
-    ordered: VecDeque<Handle<'a, A, T>>,
-    unordered: Option<Unordered<'a, Output<'a, A, T>>>,
-}
-
-impl<'a, A, T> Window<'a, A, T> {
-    fn new() -> Self {
-        Self {
-            ordered: VecDeque::new(),
-            unordered: None,
-        }
-    }
-
-    fn len(&self) -> usize {
-        self.ordered.len() + self.unordered.as_ref().map_or(0, Unordered::len)
-    }
-
-    fn push(&mut self, submit: impl FnOnce(Option<EndNotice>) -> Handle<'a, A, T>) {
-        match &mut self.unordered {
-            None => self.ordered.push_back(submit(None)),
-            Some(unordered) => unordered.insert(|notice| submit(Some(notice))),
-        }
-    }
-
-    fn join_next(&mut self) -> Option<Result<Output<'a, A, T>, JobError>> {
-        let oldest = self.ordered.pop_front().map(RawHandle::join);
-        oldest.or_else(|| self.unordered.as_mut()?.join_next())
-    }
-}
-
-impl<A, T> Drop for Window<'_, A, T> {
-    fn drop(&mut self) {
-        for handle in &self.ordered {
-            handle.cancel();
-        }
-    }
-}
 
 impl<'a, I: Iterator, T> Map<'a, I, T> {
     fn new(
         pool: &Pool,
         scope: Option<CancelFlag<'a>>,
+        spawn: Spawn<'a>,
         items: I,
         function: impl Fn(I::Item) -> T + Send + Sync + 'a,
         submit: impl Fn(I::Item, Function<'a, I::Item, T>, Option<EndNotice>) -> Handle<'a, I::Item, T>
@@ -185,10 +156,13 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
     ) -> Self {
         let look_ahead = pool.sizing.max().saturating_mul(LOOK_AHEAD_PER_WORKER);
         Self {
-            items: items.fuse(),
+            input: Some(Input::new(items)),
+            reader: None,
+            allowed: 0,
+            spawn,
             window: Window::new(),
             look_ahead: look_ahead.min(MAX_DEFAULT_LOOK_AHEAD),
-            pool: pool.id,
+            reporter: pool.config.reporter.clone(),
             scope,
             function: Arc::new(Box::new(function)),
             spare: None,
@@ -231,9 +205,43 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
     /// assert_eq!(squares, [1, 4, 9]);
     /// ```
     pub fn unordered(mut self) -> Self {
-        self.window
-            .unordered
-            .get_or_insert_with(|| Unordered::new(self.pool));
+        self.window.make_unordered();
+        self
+    }
+
+    /// Makes the map read its input on a thread of its own, so that no result waits for a read.
+    ///
+    /// Use it for an input that blocks, such as a channel or a socket, or that waits for the map's
+    /// results. The thread starts at the first call of `next`, and stays within the
+    /// [`look_ahead`](Self::look_ahead). If the input panics, `next` resumes that panic after the
+    /// results of the earlier items.
+    ///
+    /// Dropping the map does not wait for a read that is under way. A [scope](Scope::map) does wait
+    /// for that when it ends, since the input may borrow.
+    ///
+    /// # Examples
+    ///
+    /// Here each item is sent only when the last result has come back.
+    ///
+    /// ```
+    /// let (sender, numbers) = std::sync::mpsc::channel();
+    /// sender.send(1)?;
+    /// let doubled = millpond::global().map(numbers, |n| 2 * n).read_in_background();
+    /// let last = doubled.inspect(|&n| sender.send(n).unwrap()).nth(9);
+    /// assert_eq!(last, Some(1024));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn read_in_background(mut self) -> Self
+    where
+        I: Send + 'a,
+        I::Item: Send,
+    {
+        if let Some(input) = self.input.take() {
+            self.reader = Some(Box::new(Background::new(
+                input.items,
+                self.reporter.clone(),
+            )));
+        }
         self
     }
 
@@ -241,15 +249,72 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
         self.scope.is_some_and(CancelFlag::is_raised)
     }
 
+    #[inline]
+    fn start(&mut self, item: I::Item) {
+        let function = self.spare.take();
+        let function = function.unwrap_or_else(|| Arc::clone(&self.function));
+        self.window
+            .push(|notice| (self.submit)(item, function, notice));
+    }
+
+    fn room(&self) -> usize {
+        self.look_ahead.saturating_sub(self.window.len())
+    }
+
+    #[inline]
+    fn read(&mut self) -> Option<I::Item> {
+        let (room, input) = (self.room(), self.input.as_mut()?);
+        let is_due = input.is_slow && self.window.has_ready();
+        (room > 0 && !is_due).then(|| input.read())?
+    }
+
+    /// Lets the reader read as far ahead as the map may.
+    #[inline]
+    fn allow_reads(&mut self) {
+        let more = self.room().saturating_sub(self.allowed);
+        if let Some(reader) = self.reader.as_ref().filter(|_| more > 0) {
+            reader.allow(more);
+            self.allowed += more;
+        }
+    }
+
+    /// Starts the reader's items as they come, until there is nothing left to wait for but a result.
+    fn follow_reader(&mut self) -> Option<()> {
+        self.reader.as_mut()?.start(&self.spawn);
+        self.allow_reads();
+        loop {
+            let reader = self.reader.as_mut()?;
+            if let Some(item) = reader.take() {
+                self.allowed -= 1;
+                self.start(item);
+                continue;
+            }
+            if self.allowed == 0
+                || self.window.has_ready()
+                || reader.has_ended(self.window.len() == 0)
+            {
+                return Some(());
+            }
+            if !spin::until(Deadline::NEVER, || {
+                self.window.has_ready() || reader.has_news()
+            }) {
+                Watcher::wait_unless(|watcher| {
+                    watcher.watch(reader.news());
+                    reader.has_news() || self.window.help_or_watch(watcher)
+                });
+            }
+        }
+    }
+
     fn next_result(&mut self) -> Option<Result<T, JobError>> {
-        let wanted = self.look_ahead.saturating_sub(self.window.len());
-        for item in self.items.by_ref().take(wanted) {
-            let function = self.spare.take();
-            let function = function.unwrap_or_else(|| Arc::clone(&self.function));
-            self.window
-                .push(|notice| (self.submit)(item, function, notice));
+        while let Some(item) = self.read() {
+            self.start(item);
+        }
+        if self.reader.is_some() {
+            self.follow_reader();
         }
         let result = self.window.join_next()?;
+        self.allow_reads();
         Some(result.map(|(value, function)| {
             self.spare = Some(function);
             value
@@ -277,7 +342,9 @@ impl<I: Iterator, T> Iterator for Map<'_, I, T> {
         if self.is_cancelled() {
             return (0, Some(0));
         }
-        let ((low, high), under_way) = (self.items.size_hint(), self.window.len());
+        let input = self.input.as_ref().map(|input| input.items.size_hint());
+        let hint = input.or_else(|| Some(self.reader.as_ref()?.size_hint()));
+        let ((low, high), under_way) = (hint.unwrap_or_default(), self.window.len());
         let high = high.and_then(|high| high.checked_add(under_way));
         (low.saturating_add(under_way), high)
     }
