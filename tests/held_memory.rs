@@ -157,3 +157,51 @@ fn keys_that_are_used_once_are_freed() {
         });
     });
 }
+
+/// Makes many long-lived things, each among enough short jobs to fill a chunk, and returns the bytes for each.
+fn bytes_among_short_jobs<T>(builder: Builder, make: impl Fn(&ThreadPool) -> T) -> usize {
+    const KEPT: usize = 4000;
+    let pool = builder.num_threads(1).build();
+    let mut kept = Vec::with_capacity(KEPT);
+    let baseline = Baseline::now();
+    // The first half are all made before any has run.
+    let busy = occupy(&pool, 1);
+    for n in 0..KEPT {
+        kept.push(make(&pool));
+        (0..40).for_each(|_| drop(pool.submit(|| ())));
+        if n == KEPT / 2 {
+            busy.open();
+        }
+    }
+    pool.join();
+    let at_rest = || baseline.growth() < 2 * MIB;
+    eventually(
+        "the pool has given back what the short jobs needed",
+        at_rest,
+    );
+    let with_kept = baseline.growth();
+    pool.shutdown_now();
+    drop(kept);
+    (with_kept - baseline.growth().min(with_kept)) / KEPT
+}
+
+#[test]
+fn a_timer_among_short_jobs_takes_at_most_256_bytes() {
+    in_own_process(|| {
+        on_both_engines(|builder| {
+            let bytes = bytes_among_short_jobs(builder, |pool| pool.submit_after(HOUR, || ()));
+            assert!((1..=256).contains(&bytes), "{bytes}");
+        });
+    });
+}
+
+#[cfg(feature = "futures")]
+#[test]
+fn a_pending_future_among_short_jobs_takes_little_more_than_its_own_size() {
+    in_own_process(|| {
+        on_both_engines(|builder| {
+            let bytes = bytes_among_short_jobs(builder, |pool| pool.spawn_future(pool.sleep(HOUR)));
+            assert!((1..=320).contains(&bytes), "{bytes}");
+        });
+    });
+}

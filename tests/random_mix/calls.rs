@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use millpond::{Graph, JobHandle, Priority, ThreadPool, is_cancelled};
+use millpond::{Graph, JobHandle, Priority, ThreadPool, chunks, is_cancelled};
 
 use crate::common::waiting::block_on;
 use crate::world::{KEYS, MAX_DEPTH, Step};
@@ -33,7 +33,8 @@ pub const CALLS: [fn(&mut Step); 17] = [
 
 impl Step {
     fn pool(&mut self) -> ThreadPool {
-        match self.rng.u8(..4) {
+        match self.rng.u8(..6) {
+            4 | 5 => self.world.other.clone(),
             0 => self.world.pool.with_priority(Priority::High),
             1 => self.world.pool.with_priority(Priority::Low),
             _ => self.world.pool.clone(),
@@ -178,7 +179,16 @@ fn fork(step: &mut Step) {
 
 fn loops(step: &mut Step) {
     let (pool, (seeds, children)) = (step.pool(), step.children());
-    match step.rng.u8(..4) {
+    match step.rng.u8(..5) {
+        4 => {
+            let run = |mut all: Vec<u64>, pair: Vec<Step>| {
+                (all.extend(pair.into_iter().map(Step::run)), all).1
+            };
+            assert_eq!(
+                pool.fold(chunks(children, 2), Vec::new, run, |a, b| [a, b].concat()),
+                seeds
+            );
+        }
         0 => assert_eq!(pool.map_collect(children, Step::run), seeds),
         1 => pool.for_each((children, &seeds), |(child, &seed)| {
             assert_eq!(child.run(), seed)
@@ -197,7 +207,18 @@ fn loops(step: &mut Step) {
 fn map(step: &mut Step) {
     let (pool, (mut seeds, children)) = (step.pool(), step.children());
     let (look_ahead, wanted) = (step.rng.usize(1..4), step.rng.usize(..6));
-    let results: Vec<u64> = match step.rng.u8(..3) {
+    let results: Vec<u64> = match step.rng.u8(..5) {
+        3 => pool
+            .map(children, Step::run)
+            .read_in_background()
+            .take(wanted)
+            .collect(),
+        4 => pool.scope(|s| {
+            s.map(children, Step::run)
+                .read_in_background()
+                .take(wanted)
+                .collect()
+        }),
         0 => pool
             .map(children, Step::run)
             .look_ahead(look_ahead)
@@ -299,7 +320,9 @@ fn keyed(step: &mut Step) {
         (step.depth - 1, step.rng.usize(..KEYS)),
     );
     let job = |child: Step| move || _ = child.run_under(key);
-    match step.rng.u8(..4) {
+    let shared = step.world.shared.clone();
+    match step.rng.u8(..6) {
+        4 | 5 => step.with_handle(|child| Some(shared.submit(key, || child.run_or_panic()))),
         0 => keyed.execute(key, job(step.child())),
         1 => _ = keyed.try_execute(key, job(step.child())),
         2 => step.with_handle(|child| Some(keyed.submit(key, move || child.run_under(key)))),
@@ -330,17 +353,27 @@ fn future(step: &mut Step) {
     });
 }
 
-/// Nobody joins it, since a worker that did so would not run the job that it awaits.
 fn future_that_awaits(step: &mut Step) {
-    let (pool, world, child) = (step.pool(), Arc::clone(&step.world), step.child());
-    let (seed, inner) = (child.seed(), step.pool());
-    let handle = pool.spawn_future(async move {
-        let result = inner.submit_async(|| child.run_or_panic()).await;
-        world.check_result(seed, result);
+    let (pool, inner, sleep) = (step.pool(), step.pool(), step.pool().sleep(step.delay()));
+    let (sleeps, is_timer) = (step.rng.bool(), step.rng.bool());
+    step.with_handle(|child| {
+        let (world, seed) = (Arc::clone(&child.world), child.seed());
+        Some(pool.spawn_future(async move {
+            if sleeps {
+                sleep.await;
+            }
+            let result = match is_timer {
+                true => {
+                    inner
+                        .submit_after(Duration::ZERO, || child.run_or_panic())
+                        .await
+                }
+                false => inner.submit(|| child.run_or_panic()).await,
+            };
+            world.check_result(seed, result);
+            seed
+        }))
     });
-    if step.rng.u8(..4) == 0 {
-        handle.cancel();
-    }
 }
 
 /// A handler makes no call, so that the two pools never wait for each other.

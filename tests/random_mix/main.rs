@@ -1,5 +1,5 @@
 #![cfg(feature = "futures")]
-//! A seeded random mix of every call, from outside a pool and from inside its jobs, against every way
+//! A seeded random mix of every call, from outside two pools and from inside their jobs, against every way
 //! of ending. It is meant for the sanitizers above all.
 //!
 //! A seed fixes the settings and the calls, but not the schedule. `MILLPOND_SEEDS=100..5000` runs others.
@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::time::Duration;
 use std::{env, panic, thread};
 
+use common::waiting::block_on;
 use common::{eventually, on_engine};
 use fastrand::Rng;
 use millpond::{Backend, Builder};
@@ -64,7 +65,8 @@ fn configure(mut builder: Builder, rng: &mut Rng) -> Builder {
 }
 
 fn run(builder: Builder, mut rng: Rng) {
-    let world = World::new(configure(builder, &mut rng));
+    let other = builder.clone().num_threads(rng.usize(1..=2));
+    let world = World::new(configure(builder, &mut rng), other);
     let (ends_after, discards) = (rng.usize(..2 * CALLS_EACH), rng.bool());
     thread::scope(|s| {
         for caller in 0..CALLERS {
@@ -80,12 +82,23 @@ fn run(builder: Builder, mut rng: Rng) {
         }
     });
     world.pool.shutdown();
+    block_on(world.other.shutdown_async());
     world.handlers.shutdown();
 
     assert_eq!(world.faults(), [""; 0]);
-    for stats in [world.pool.stats(), world.handlers.stats()] {
-        let left = [stats.threads, stats.queued, stats.active, stats.scheduled];
-        assert_eq!(left, [0; 4], "{stats:?}");
+    for stats in [
+        world.pool.stats(),
+        world.other.stats(),
+        world.handlers.stats(),
+    ] {
+        let left = [
+            stats.threads,
+            stats.queued,
+            stats.active,
+            stats.scheduled,
+            stats.blocked,
+        ];
+        assert_eq!(left, [0; 5], "{stats:?}");
     }
     // A thread that has lost a race to cancel or to wake may still be on its way out.
     eventually("every job is dropped", || world.is_unshared());

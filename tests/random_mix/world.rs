@@ -22,7 +22,11 @@ pub type Key = (usize, usize);
 
 pub struct World {
     pub pool: ThreadPool,
+    /// It is unbounded, since two pools that wait for each other's room have a real cycle.
+    pub other: ThreadPool,
     pub keyed: Keyed<Key>,
+    /// Two jobs of a key may run at once.
+    pub shared: Keyed<Key>,
     pub handlers: HandlerPool<Step, u64>,
     /// Relaxed: it must lend no ordering to the code under test, and a close publishes it.
     is_ending: AtomicBool,
@@ -32,11 +36,13 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(builder: Builder) -> Arc<Self> {
+    pub fn new(builder: Builder, other: Builder) -> Arc<Self> {
         let pool = builder.clone().build();
         let handlers = builder.rebuild_on_panic(true);
         Arc::new(Self {
+            other: other.build(),
             keyed: pool.keyed(),
+            shared: pool.keyed().concurrency(2),
             pool,
             handlers: handlers.build_replying(|_| Ok(Step::run_or_panic)).unwrap(),
             is_ending: AtomicBool::new(false),
@@ -49,9 +55,11 @@ impl World {
         self.is_ending.store(true, Relaxed);
         if discards {
             self.pool.shutdown_now();
+            self.other.shutdown_now();
             self.handlers.shutdown_now();
         } else {
             self.pool.close();
+            drop(self.other.shutdown_async());
             self.handlers.close();
         }
     }

@@ -58,12 +58,14 @@ impl<A> Shared<A> {
 
     fn read_all(&self, mut input: impl Iterator<Item = A>) {
         loop {
-            let is_full =
-                |state: &mut State<A>| state.items.len() >= state.room && !state.is_dropped;
-            let waited = self.is_allowed.wait_while(self.lock(), is_full);
-            if waited.unwrap_or_else(PoisonError::into_inner).is_dropped {
+            let must_wait = |state: &mut State<A>| state.allowance == 0 && !state.is_dropped;
+            let waited = self.is_allowed.wait_while(self.lock(), must_wait);
+            let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+            if state.is_dropped {
                 return;
             }
+            state.allowance -= 1;
+            drop(state);
             let Some(item) = input.next() else {
                 return;
             };
