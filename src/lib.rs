@@ -37,13 +37,13 @@
 //! | Process a stream in order | [`ThreadPool::map`] |
 //! | Take results as jobs finish | [`ThreadPool::job_set`], [`Map::unordered`] |
 //! | Put urgent work first | [`ThreadPool::with_priority`] |
-//! | Run a job later, or periodically | [`ThreadPool::submit_after`], [`submit_every`](ThreadPool::submit_every) |
-//! | Run related jobs one at a time | [`ThreadPool::keyed`] |
+//! | Run a job later, or periodically | [`ThreadPool::submit_after`], [`submit_every`](ThreadPool::submit_every), [`sleep`](ThreadPool::sleep) |
+//! | Run related jobs one at a time, or a few at a time | [`ThreadPool::keyed`] |
 //! | Give up early | [`ThreadPool::try_scope`], [`JobHandle::cancel`], [`is_cancelled`] |
 //! | Run a future | [`ThreadPool::spawn_future`][spawn_future] (feature `futures`) |
 //! | Trace, time or count jobs | [`Builder::around_job`], [`ThreadPool::stats`] |
 //! | Grow and shrink with the load | [`Builder::min_threads`] |
-//! | Wait for all jobs, or stop the pool | [`ThreadPool::join`], [`shutdown`](ThreadPool::shutdown), [`shutdown_now`](ThreadPool::shutdown_now), [`OnDrop`] |
+//! | Wait for all jobs, or stop the pool | [`ThreadPool::join`], [`shutdown`](ThreadPool::shutdown), [`shutdown_async`](ThreadPool::shutdown_async), [`shutdown_now`](ThreadPool::shutdown_now), [`OnDrop`] |
 //! | Keep state on each worker | [`Builder::build_handlers`] |
 //! | Run steps that depend on each other | [`ThreadPool::run_graph`] |
 //! | Survive a job that crashes or hangs | [`process`][process_module] (feature `process`) |
@@ -104,9 +104,9 @@
 //!   [`join`](ThreadPool::join). Dropping a future or a handle that has waited may lock too. The
 //!   thread that wakes a waiter does not wait for the waiter's lock: if a waiter with a timeout
 //!   holds that lock, the waking thread starts another thread to wait for it.
-//! - Setting, firing or cancelling a timer.
+//! - Setting, firing or cancelling a timer or a sleep.
 //! - Submitting, starting, ending or cancelling a keyed job.
-//! - A future's first poll, if that leaves it pending, and then its end.
+//! - A future's first poll, if that leaves it pending, and then its end. Awaiting a handle.
 //! - Closing or shutting down a pool.
 //! - Formatting a [`JobError`] that holds a panic.
 //! - The queue of [`Backend::Mutex`].

@@ -17,7 +17,7 @@ fn a_key_goes_on_in_order_after_a_refusal_a_cancel_and_a_panic() {
     on_both_engines(|builder| {
         let pool = builder
             .num_threads(2)
-            .queue_capacity(3)
+            .queue_capacity(2)
             .on_panic(drop)
             .build();
         let (keyed, gate, (log, ran)) = (pool.keyed(), occupy(&pool, 2), mpsc::channel());
@@ -107,7 +107,7 @@ fn a_panic_in_the_drop_of_a_key_is_reported_wherever_the_key_is_dropped() {
     on_both_engines(|builder| {
         let (reports, ran) = (Counter::new(), Counter::new());
         let count = reports.clone();
-        let builder = builder.num_threads(1).queue_capacity(2);
+        let builder = builder.num_threads(1).queue_capacity(1);
         let pool = builder.on_panic(move |_| count.bump()).build();
         let (keyed, gate) = (pool.keyed(), occupy(&pool, 1));
 
@@ -125,7 +125,9 @@ fn a_panic_in_the_drop_of_a_key_is_reported_wherever_the_key_is_dropped() {
 
         let gate = occupy(&pool, 1);
         keyed.execute(Key("drop"), ran.job());
-        keyed.execute(Key("other"), ran.job());
+        pool.with_priority(millpond::Priority::Low)
+            .keyed()
+            .execute(Key("other"), ran.job());
         assert_eq!(pool.shutdown_now(), 2);
         assert_eq!(reports.get(), 5, "its job was discarded");
         gate.open();
@@ -243,6 +245,7 @@ fn try_submit_hands_a_keyed_job_back_when_the_queue_is_full_or_closed() {
         let pool = builder.num_threads(1).queue_capacity(1).build();
         let (keyed, gate) = (pool.keyed(), occupy(&pool, 1));
         let accepted = keyed.try_submit(0, || 1).unwrap();
+        keyed.try_submit(0, || 0).unwrap();
         for key in [0, 1] {
             let rejected = keyed.try_submit(key, || 2).unwrap_err();
             assert!(rejected.is_full());
@@ -256,14 +259,14 @@ fn try_submit_hands_a_keyed_job_back_when_the_queue_is_full_or_closed() {
         let rejected = keyed.try_submit(0, || 4).unwrap_err();
         assert!(rejected.is_closed());
         assert_eq!(rejected.into_inner()(), 4);
-        assert_eq!((pool.stats().completed, pool.stats().rejected), (3, 3));
+        assert_eq!((pool.stats().completed, pool.stats().rejected), (4, 3));
     });
 }
 
 #[test]
 fn submit_async_takes_its_place_in_the_key_once_it_is_polled_and_has_room() {
     on_both_engines(|builder| {
-        let pool = builder.num_threads(1).queue_capacity(2).build();
+        let pool = builder.num_threads(1).queue_capacity(1).build();
         let (keyed, gate, (log, ran)) = (pool.keyed(), occupy(&pool, 1), mpsc::channel());
         let job = |n| {
             let log = log.clone();

@@ -161,8 +161,12 @@ impl Room {
         }
     }
 
-    pub(crate) fn is_full(&self) -> bool {
-        self.count.free() == 0
+    pub(crate) fn free(&self) -> usize {
+        self.count.free()
+    }
+
+    pub(crate) fn used(&self) -> usize {
+        self.count.capacity as usize - self.count.free()
     }
 
     pub(crate) fn waiters(&self) -> usize {

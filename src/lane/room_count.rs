@@ -7,7 +7,7 @@ use crate::base::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// Room guards no data, so every access is Relaxed but for the handshake in `release` and `undo`.
 pub(super) struct RoomCount {
-    capacity: u64,
+    pub(super) capacity: u64,
     /// How many units of room have ever been taken, or are about to be undone. 64 bits never wrap.
     acquired: CachePadded<AtomicU64>,
     /// How many units have ever been given back.

@@ -30,7 +30,7 @@ use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::base::sync::atomic::fence;
 use crate::base::sync::{between_seq_cst, thread};
 use crate::base::unwind::defer;
-use crate::lane::Room;
+use crate::lane::Lane;
 use crate::thread::counts::Event;
 use crate::thread::stack;
 use crate::wait::signal::{self, Observer as _};
@@ -195,8 +195,15 @@ impl Pool {
     /// Whether a pool with no idle worker should add one, if it is below its maximum.
     fn should_spawn(&self) -> bool {
         let threshold = self.sizing.grow_threshold;
-        // Jobs that wait for their keys may have filled their room, which is past any threshold.
-        if threshold == 0 || self.lanes.rooms().any(Room::is_full) {
+        // A lane may have as many jobs as its capacity and few entries, if they wait for their keys. That is past
+        // any threshold.
+        let is_full = |lane: &Lane| {
+            lane.room
+                .iter()
+                .zip(&lane.key_room)
+                .any(|(room, for_keys)| room.free() <= for_keys.used())
+        };
+        if threshold == 0 || self.lanes.iter().any(is_full) {
             return self.lanes.has_more_than(0);
         }
         // The jobs of a nested scope have one entry between them.

@@ -5,8 +5,7 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll};
 
-use super::header::{Claim, Extras, Header, Task, TaskVtable};
-use super::owner::Owner;
+use super::header::{Claim, Extras, Header, Owner, Task, TaskVtable};
 use super::state::{AWAITED, DETACHED, STARTED, State};
 use crate::base::around::JobContext;
 use crate::base::error::{JobError, JobFault};

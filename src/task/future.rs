@@ -10,9 +10,8 @@ use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use super::cell::{self, Cell};
 use super::chain::Chain;
-use super::header::{Claim, Header, Task, TaskVtable};
+use super::header::{Claim, Header, Owner, Task, TaskVtable};
 use super::home::{Home, SHARDS, Shard};
-use super::owner::Owner;
 use super::state::{
     self, Change, HAS_PROXY, HELPED, PERIODIC, REGISTERED, STOPPED, SUSPENDED, WOKEN,
 };

@@ -7,8 +7,7 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
-use super::header::Task;
-use super::owner::Owner;
+use super::header::{Owner, Task};
 use super::timers::Timers;
 use crate::base::once_box::OnceBox;
 use crate::base::sync::{Mutex, UNDER_LOOM};

@@ -47,9 +47,9 @@ fn seeds() -> Range<u64> {
     start.parse().unwrap()..end.parse().unwrap()
 }
 
-fn configure(mut builder: Builder, rng: &mut Rng) -> Builder {
+fn configure(mut builder: Builder, is_bounded: bool, rng: &mut Rng) -> Builder {
     builder = builder.num_threads(rng.usize(1..=4));
-    if rng.bool() {
+    if is_bounded {
         builder = builder.queue_capacity(rng.usize(1..=8));
     }
     if rng.bool() {
@@ -65,8 +65,9 @@ fn configure(mut builder: Builder, rng: &mut Rng) -> Builder {
 }
 
 fn run(builder: Builder, mut rng: Rng) {
-    let other = builder.clone().num_threads(rng.usize(1..=2));
-    let world = World::new(configure(builder, &mut rng), other);
+    let is_bounded = rng.bool();
+    let other = (!is_bounded).then(|| builder.clone().num_threads(rng.usize(1..=2)));
+    let world = World::new(configure(builder, is_bounded, &mut rng), other);
     let (ends_after, discards) = (rng.usize(..2 * CALLS_EACH), rng.bool());
     thread::scope(|s| {
         for caller in 0..CALLERS {

@@ -22,7 +22,8 @@ pub type Key = (usize, usize);
 
 pub struct World {
     pub pool: ThreadPool,
-    /// It is unbounded, since two pools that wait for each other's room have a real cycle.
+    /// The same pool again if that is bounded. A job that waits for room in a pool whose workers all wait for that job
+    /// has a real cycle.
     pub other: ThreadPool,
     pub keyed: Keyed<Key>,
     /// Two jobs of a key may run at once.
@@ -36,11 +37,11 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(builder: Builder, other: Builder) -> Arc<Self> {
+    pub fn new(builder: Builder, other: Option<Builder>) -> Arc<Self> {
         let pool = builder.clone().build();
         let handlers = builder.rebuild_on_panic(true);
         Arc::new(Self {
-            other: other.build(),
+            other: other.map_or_else(|| pool.clone(), Builder::build),
             keyed: pool.keyed(),
             shared: pool.keyed().concurrency(2),
             pool,

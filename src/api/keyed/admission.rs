@@ -70,7 +70,7 @@ impl<K: Eq + Send + 'static> Admission<K> {
                 let room = room(space, is_behind);
                 spin::until(Deadline::NEVER, || {
                     room.iter()
-                        .any(|room| !room.is_full() || room.waiters() > 0)
+                        .any(|room| room.free() > 0 || room.waiters() > 0)
                 });
                 break self.block(space, job);
             }
