@@ -26,7 +26,7 @@ pub struct Sandbox<'a> {
 impl<'a> Sandbox<'a> {
     /// Seeds the faults in a copy with this name. If any is stale, it says why and returns `None`.
     pub fn new(name: &str, faults: &[&'a Fault]) -> io::Result<Option<Self>> {
-        let mut files = read_sources()?;
+        let mut files = read_sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
         let Some(seeded) = seed(&files, faults) else {
             return Ok(None);
         };
@@ -38,6 +38,12 @@ impl<'a> Sandbox<'a> {
         let target = env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
         let target = Path::new(env!("CARGO_MANIFEST_DIR")).join(target);
         let root = target.join(name);
+        // A file that has moved would otherwise be in the copy twice.
+        for path in read_sources(&root)?.keys() {
+            if !files.contains_key(path) {
+                fs::remove_file(root.join(path))?;
+            }
+        }
         for (path, text) in files {
             // Another name keeps cargo from taking this crate's build for the real one's.
             let text = text.replace(env!("CARGO_PKG_NAME"), name);
@@ -130,17 +136,17 @@ fn seed<'a>(
     (!is_stale).then(|| sites.into_iter().map(seed_file).collect())
 }
 
-fn read_sources() -> io::Result<BTreeMap<PathBuf, String>> {
-    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+/// Those that are under `root`, which is the repository or a copy of it.
+fn read_sources(root: &Path) -> io::Result<BTreeMap<PathBuf, String>> {
     let (mut files, mut unread) = (BTreeMap::new(), Vec::from(SOURCES.map(PathBuf::from)));
     while let Some(path) = unread.pop() {
-        let full_path = repository.join(&path);
+        let full_path = root.join(&path);
         if full_path.is_file() {
             files.insert(path, fs::read_to_string(full_path)?);
-            continue;
-        }
-        for entry in fs::read_dir(full_path)? {
-            unread.push(path.join(entry?.file_name()));
+        } else if full_path.is_dir() {
+            for entry in fs::read_dir(full_path)? {
+                unread.push(path.join(entry?.file_name()));
+            }
         }
     }
     Ok(files)
