@@ -95,8 +95,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a block both taken back and released",
         file: "src/store/blocks.rs",
-        find: "if !CUTTER.try_with(take_back).unwrap_or(false) {",
-        replace: "_ = CUTTER.try_with(take_back); {",
+        find: "if !CUTTERS.try_with(|[short, _]| take_back(short)).unwrap_or(false) {",
+        replace: "_ = CUTTERS.try_with(|[short, _]| take_back(short)); {",
         model: "a_block_taken_back_against_the_release_of_another",
     },
     Fault {

@@ -101,9 +101,9 @@ pub const FAULTS: &[Fault] = &[
     },
     Fault {
         name: "a worker waits for a future without a look for a wake",
-        file: "src/task/future.rs",
-        find: "|| state::is_runnable(task.state().load())",
-        replace: "|| false",
+        file: "src/task/help.rs",
+        find: "watcher.inspect(|watcher| owner.watch(self, watcher, may_run)); has_run = may_run && pool.as_guest(|| owner.end(self, entry, Fate::Help));",
+        replace: "has_run = may_run && pool.as_guest(|| owner.end(self, entry, Fate::Help)); watcher.inspect(|watcher| owner.watch(self, watcher, may_run));",
         model: "a_worker_waits_for_a_future::mutex",
     },
     Fault {

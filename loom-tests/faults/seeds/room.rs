@@ -39,7 +39,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a newcomer ignores the line",
         file: "src/lane/room.rs",
-        find: "let waiters = self.line_len.load(Relaxed);",
+        find: "let waiters = self.waiters();",
         replace: "let waiters = 0;",
         model: "a_newcomer_against_the_first_in_line",
     },

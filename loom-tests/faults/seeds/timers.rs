@@ -60,8 +60,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "the clock ends at a close with a timer left",
         file: "src/task/clock.rs",
-        find: "!pool.is_open() && timers.wakers.is_empty()",
-        replace: "!pool.is_open()",
+        find: "if timers.is_closed && timers.len() == 0 { timers.thread = None;",
+        replace: "if timers.is_closed { timers.thread = None;",
         model: "a_timer_against_close",
     },
     Fault {
@@ -95,8 +95,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a cancel leaves a timer that has fired to its proxy",
         file: "src/task/future.rs",
-        find: "_ => has_ended || future.stop(pool, fate),",
-        replace: "_ => has_ended || !task.state().has(WOKEN) && future.stop(pool, fate),",
+        find: "_ => future.stop(pool, fate),",
+        replace: "_ => !task.state().has(WOKEN) && future.stop(pool, fate),",
         model: "a_timer_falls_due_against_cancel",
     },
     Fault {

@@ -50,7 +50,7 @@ impl Memory {
     }
 
     fn cut(&self) -> Block {
-        let (tenant, source) = blocks::allocate();
+        let (tenant, source) = blocks::allocate(blocks::Lifetime::Short);
         // SAFETY: the memory is new.
         unsafe {
             tenant.write(Tenant(self.clone()));

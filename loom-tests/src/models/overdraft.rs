@@ -25,7 +25,7 @@ fn an_undo_against_a_blocked_submitter() {
         });
         in_either_order();
         room.release(1);
-        assert!(room.acquire(Deadline::NEVER).is_ok());
+        assert!(room.acquire(Deadline::NEVER, |_| false).is_ok());
         newcomer.join().unwrap()
     });
 }
