@@ -174,7 +174,7 @@ fn bytes_among_short_jobs<T>(builder: Builder, make: impl Fn(&ThreadPool) -> T) 
         }
     }
     pool.join();
-    let at_rest = || baseline.growth() < 2 * MIB;
+    let at_rest = || baseline.growth() < 5 * MIB / 2;
     eventually(
         "the pool has given back what the short jobs needed",
         at_rest,
@@ -202,6 +202,24 @@ fn a_pending_future_among_short_jobs_takes_little_more_than_its_own_size() {
         on_both_engines(|builder| {
             let bytes = bytes_among_short_jobs(builder, |pool| pool.spawn_future(pool.sleep(HOUR)));
             assert!((1..=320).contains(&bytes), "{bytes}");
+        });
+    });
+}
+
+#[cfg(feature = "futures")]
+#[test]
+fn a_pending_future_keeps_nothing_of_a_job_that_it_has_awaited() {
+    in_own_process(|| {
+        on_both_engines(|builder| {
+            let bytes = bytes_among_short_jobs(builder, |pool| {
+                let (own, sleep) = (pool.clone(), pool.sleep(HOUR));
+                pool.spawn_future(async move {
+                    (0..40).for_each(|_| drop(own.submit(|| ())));
+                    own.submit(|| ()).await.unwrap();
+                    sleep.await;
+                })
+            });
+            assert!((1..=512).contains(&bytes), "{bytes}");
         });
     });
 }

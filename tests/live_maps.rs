@@ -158,3 +158,53 @@ fn a_scope_outlasts_a_read_of_an_input_that_borrows() {
         assert_eq!(has_read.get(), 1);
     });
 }
+
+#[test]
+fn in_the_background_the_input_may_be_another_map_of_the_pool() {
+    outside_and_inside(|pool, is_ordered| {
+        let inner = pool.map(0..20, |n| n + 1);
+        assert_eq!(
+            in_either_order(pool.map(inner, |n| 2 * n), is_ordered)
+                .read_in_background()
+                .sum::<u32>(),
+            420
+        );
+    });
+}
+
+#[test]
+fn a_cancel_ends_a_scopes_map_that_waits_for_its_reader() {
+    on_both_engines(|builder| {
+        let (pool, reading) = (builder.num_threads(1).build(), Gate::new());
+        pool.scope(|s| {
+            s.spawn(|| (reading.wait_for_arrivals(1), s.cancel()));
+            let items = iter::from_fn(|| Some(reading.wait()));
+            assert_eq!(s.map(items, |()| ()).read_in_background().count(), 0);
+            reading.open();
+        });
+    });
+}
+
+#[test]
+fn an_item_that_is_read_after_the_drop_may_panic_in_its_destructor() {
+    on_both_engines(|builder| {
+        let (reports, reading) = (Counter::new(), Gate::new());
+        let count = reports.clone();
+        let pool = builder
+            .num_threads(1)
+            .on_panic(move |_| count.bump())
+            .build();
+        pool.scope(|s| {
+            let late =
+                iter::from_fn(|| Some((reading.wait(), Some(common::defer(panic_quietly))).1));
+            let mut map = s
+                .map(iter::once(None).chain(late), drop)
+                .read_in_background();
+            assert_eq!(map.next(), Some(()));
+            reading.wait_for_arrivals(1);
+            drop(map);
+            reading.open();
+        });
+        assert_eq!(reports.get(), 1);
+    });
+}

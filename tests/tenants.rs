@@ -181,6 +181,26 @@ fn a_job_may_join_a_later_one_of_its_key_only_while_the_key_has_a_place_for_it()
 }
 
 #[test]
+fn a_joiner_leaves_an_earlier_job_that_need_only_start_to_an_idle_worker() {
+    on_both_engines(|builder| {
+        let pool = builder.num_threads(4).build();
+        // A round in which the system holds the idle workers back is repeated.
+        eventually("the join returns while the earlier job runs", || {
+            let (keyed, (done, is_done)) =
+                (pool.keyed().concurrency(2), std::sync::mpsc::channel());
+            let joiner = pool.submit(move || {
+                let earlier = keyed.submit(0, move || {
+                    is_done.recv_timeout(std::time::Duration::from_millis(500))
+                });
+                keyed.submit(0, || ()).join().unwrap();
+                done.send(()).is_ok() && earlier.join().unwrap().is_ok()
+            });
+            joiner.join().unwrap()
+        });
+    });
+}
+
+#[test]
 fn a_concurrency_of_zero_panics() {
     let message = panic_message(|| millpond::ThreadPool::new(1).keyed::<u8>().concurrency(0));
     assert_eq!(message, "concurrency must be at least 1");

@@ -279,6 +279,51 @@ mod through_futures {
     }
 
     #[test]
+    fn the_joiner_leaves_an_awaited_job_to_an_idle_worker_and_so_sees_a_timeout() {
+        on_both_engines(|builder| {
+            let pool = builder.num_threads(4).build();
+            // A round in which the system holds the idle workers back is repeated.
+            common::eventually("the timeout ends the join", || {
+                let (own, (done, is_done)) = (pool.clone(), std::sync::mpsc::channel::<()>());
+                let slow = move || _ = is_done.recv_timeout(Duration::from_millis(500));
+                let race = async move {
+                    matches!(
+                        select(own.submit(slow), own.sleep(Duration::from_millis(2))).await,
+                        Either::Right(_)
+                    )
+                };
+                let own = pool.clone();
+                let has_timed_out = pool
+                    .submit(move || own.spawn_future(race).join().unwrap())
+                    .join()
+                    .unwrap();
+                drop(done);
+                has_timed_out
+            });
+        });
+    }
+
+    #[test]
+    fn the_joiner_of_a_future_that_awaits_a_set_can_reach_each_of_its_jobs() {
+        on_both_engines(|builder| {
+            let (pool, gate) = (builder.num_threads(2).build(), Gate::new());
+            let own = pool.clone();
+            let all = async move {
+                let mut set = own.job_set();
+                set.submit(gate.job());
+                gate.wait_for_arrivals(1);
+                set.submit(|| ());
+                set.submit(move || gate.open());
+                while set.join_next_async().await.is_some() {}
+            };
+            pool.clone()
+                .submit(move || pool.spawn_future(all).join().unwrap())
+                .join()
+                .unwrap();
+        });
+    }
+
+    #[test]
     fn a_long_chain_of_futures_needs_neither_stack_nor_quadratic_time() {
         fn chain(pool: ThreadPool, depth: u32) -> Boxed {
             Box::pin(async move {
@@ -301,6 +346,36 @@ mod through_futures {
                     .unwrap()
             });
             assert_eq!(joiner.join().unwrap(), 50_000);
+        });
+    }
+
+    #[test]
+    fn a_handle_that_outlives_one_future_is_helped_in_the_next() {
+        use std::pin::Pin;
+        use std::task::{Context, Waker};
+
+        on_both_engines(|builder| {
+            let pool = builder.num_threads(1).build();
+            let joiner = pool.clone().submit(move || {
+                // One type of future, so that the second is likely to get the address of the first.
+                let pass = |mut handle: millpond::JobHandle<u32>, only_peeks: bool| {
+                    let future = async move {
+                        let large = [0_u8; 500];
+                        let outcome = if only_peeks {
+                            _ = Pin::new(&mut handle).poll(&mut Context::from_waker(Waker::noop()));
+                            Err(handle)
+                        } else {
+                            Ok(handle.await.unwrap())
+                        };
+                        std::hint::black_box(&large);
+                        outcome
+                    };
+                    pool.spawn_future(future).join().unwrap()
+                };
+                let handle = pool.submit_after(Duration::from_millis(50), || 7);
+                pass(pass(handle, true).unwrap_err(), false).ok()
+            });
+            assert_eq!(joiner.join().unwrap(), Some(7));
         });
     }
 

@@ -54,6 +54,11 @@ impl Activity {
         between_seq_cst();
     }
 
+    pub(crate) fn busy(&self) -> usize {
+        // Relaxed: this is only a hint.
+        (self.state.load(Relaxed) % HOLD) as usize
+    }
+
     /// For a busy thread that has taken an entry out of the queue, other than as a worker does.
     #[inline]
     pub(crate) fn finish_entry(&self) {

@@ -57,6 +57,8 @@ pub(super) struct Workers {
     /// Why a factory last failed. Once the pool is built, this is only text.
     factory_error: Option<BoxError>,
     is_built: bool,
+    /// Whether a thread has been started to notify `Registry::ended`.
+    has_notifier: bool,
 }
 
 impl Workers {
@@ -139,7 +141,7 @@ pub(super) struct Registry {
     /// A slot that is waited for has been left, a factory has returned, the pool has closed, or the
     /// last thread has ended.
     changed: Condvar,
-    /// Notified when the last thread has ended, for futures.
+    /// For the futures that wait until every thread has ended.
     pub(super) ended: Arc<WaitList>,
 }
 
@@ -236,12 +238,26 @@ impl Registry {
 
     /// Returns whether every thread ended in time, the destructors of its thread-locals included.
     pub(super) fn wait_until_ended(this: &Arc<Self>, deadline: Deadline) -> bool {
-        let Some(workers) = this.wait_for_exit_guards(this.lock(), deadline) else {
+        let Some(mut workers) = this.wait_for_exit_guards(this.lock(), deadline) else {
             return false;
         };
-        let Some(join_all) = Self::begin_joining(this, workers) else {
+        // The guards are not enough: `std` does not promise the order of destructors, and those of
+        // pthread keys come later still.
+        let threads = workers.slots.iter_mut().map(|slot| slot.thread.take());
+        let threads = Vec::from_iter(threads.flatten());
+        if threads.is_empty() {
             return true;
+        }
+        workers.threads += 1;
+        drop(workers);
+        let joining = ExitGuard(Arc::clone(this));
+        let join_all = move || {
+            threads
+                .into_iter()
+                .for_each(|thread| unwind::drop_quietly(thread.join()));
+            drop(joining);
         };
+
         if deadline.is_never() {
             join_all();
             return true;
@@ -253,34 +269,26 @@ impl Registry {
         this.wait_for_exit_guards(this.lock(), deadline).is_some()
     }
 
-    /// As `wait_until_ended`, without blocking. If this returns false, `ended` will be notified.
+    /// As `wait_until_ended`, without blocking. If this returns false, `ended` will be notified. That takes a thread,
+    /// since a waker may need thread-locals that the last worker no longer has.
     pub(super) fn has_ended(this: &Arc<Self>) -> bool {
-        let workers = this.lock();
-        workers.threads == 0
-            && Self::begin_joining(this, workers)
-                .map(|join_all| thread::Builder::new().spawn(join_all))
-                .is_none()
-    }
-
-    /// What joins the threads, once all have dropped their guards, unless that has been done. The guards are not
-    /// enough: `std` does not promise the order of destructors, and those of pthread keys come later still.
-    fn begin_joining(
-        this: &Arc<Self>,
-        mut workers: MutexGuard<'_, Workers>,
-    ) -> Option<impl FnOnce() + use<>> {
-        let threads = workers.slots.iter_mut().map(|slot| slot.thread.take());
-        let threads = Vec::from_iter(threads.flatten());
-        if threads.is_empty() {
-            return None;
+        let mut workers = this.lock();
+        if workers.threads == 0 && workers.slots.iter().all(|slot| slot.thread.is_none()) {
+            return true;
         }
-        workers.threads += 1;
-        let joining = ExitGuard(Arc::clone(this));
-        Some(move || {
-            threads
-                .into_iter()
-                .for_each(|thread| unwind::drop_quietly(thread.join()));
-            drop(joining);
-        })
+        let registry = Arc::clone(this);
+        let notify = move || {
+            Self::wait_until_ended(&registry, Deadline::NEVER);
+            registry.ended.notify_all();
+        };
+        workers.has_notifier = workers.has_notifier || thread::Builder::new().spawn(notify).is_ok();
+        let (has_notifier, have_exited) = (workers.has_notifier, workers.threads == 0);
+        drop(workers);
+        if !has_notifier {
+            // With no thread to be had, the futures poll until the workers have all but ended.
+            this.ended.notify_all();
+        }
+        !has_notifier && have_exited
     }
 
     fn wait_for_exit_guards<'a>(
@@ -306,11 +314,7 @@ impl Drop for ExitGuard {
         let mut workers = self.0.lock();
         workers.threads -= 1;
         if workers.threads == 0 {
-            drop(workers);
             self.0.changed.notify_all();
-            if self.0.ended.has_waiters() {
-                self.0.ended.notify_all();
-            }
         }
     }
 }

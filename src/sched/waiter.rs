@@ -6,12 +6,14 @@
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use super::frame::Frame;
 use super::pool::Pool;
 use super::thief::Thief;
 use crate::base::deadline::Deadline;
 use crate::base::priority::Priority;
+use crate::base::sync::UNDER_LOOM;
 use crate::base::unwind;
 use crate::thread::level::OpenLevel;
 use crate::thread::place::Place;
@@ -21,7 +23,27 @@ use crate::wait::spin::{self, LONG_SPIN};
 /// workers are invited to every level.
 const LEVELS_IN_SIGHT: usize = 32;
 
+/// The longest that a waiter gives an idle worker to come for a job.
+const GIVE_WAY_FOR: Duration = Duration::from_millis(20);
+
 impl Pool {
+    /// For a waiter that may not need a job to end, and would be stuck beneath it. While that `is_waiting` and a
+    /// worker is on its way to it, this leaves it to that worker.
+    pub(crate) fn give_way(&self, is_waiting: impl Fn() -> bool) {
+        let is_one_coming =
+            || self.lanes.activity.busy() < self.sizing.worker_count() || self.lanes.span() == 0;
+        let mut deadline = None;
+        while !UNDER_LOOM && is_waiting() && is_one_coming() {
+            if deadline
+                .get_or_insert_with(|| Deadline::after(GIVE_WAY_FOR))
+                .has_passed()
+            {
+                return;
+            }
+            std::thread::yield_now();
+        }
+    }
+
     /// For a thread that joins a scoped job, whose task has this address. If it is one of the pool's, it helps
     /// until the job `has_ended`, and gives `wake_at_end` the waker that must then be woken.
     #[inline]

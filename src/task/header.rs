@@ -1,5 +1,6 @@
 //! The part of a task that does not depend on its types, and the two references that need no more.
 
+use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicUsize;
@@ -50,8 +51,8 @@ pub(super) type Awaited = (Task, Option<EntryId>);
 pub(super) struct Helpers {
     /// Notified when the future awaits another task, and when it is woken if it is `HELPED`. It has no foreign waker.
     pub(super) list: WaitList,
-    /// Among them are some that it no longer awaits.
-    pub(super) awaited: Mutex<Vec<Awaited>>,
+    /// By address. Among them are some whose handles it has given away.
+    pub(super) awaited: Mutex<BTreeMap<usize, Awaited>>,
 }
 
 /// Whoever answers for a job besides its handle, and can reach it wherever it waits.
@@ -61,6 +62,10 @@ pub(crate) trait Owner: Send + Sync {
     /// Gives the job its fate if it is still waiting, and returns whether it did. `entry` is what the job's
     /// submit returned. To `Help`, it runs as much as it can without blocking, and returns whether that was anything.
     fn end(&self, task: &Task, entry: Option<EntryId>, fate: Fate) -> bool;
+
+    /// Panics if the job cannot start until the current one has ended.
+    #[inline]
+    fn assert_joinable(&self, _: Option<EntryId>) {}
 
     /// Calls `f` with the job's pool, unless that has gone or the job needs one of its workers.
     fn lend_pool(&self, _: &mut dyn FnMut(&Pool)) {}

@@ -1,9 +1,12 @@
 //! What one of a pool's threads does while it waits for a task: it runs whatever that task is waiting for.
 //!
 //! That is the task's own job, and for a future the tasks whose handles it awaits, and so on. Each task has one
-//! handle, so those form a tree. The thread runs the jobs of its own pools at once, and those of another pool
-//! only while that is stalled. No step blocks, since any other task in the tree may be the one to end the wait.
+//! handle, so those form a tree. The thread runs the jobs of its own pools unless an idle worker does, and those of
+//! another pool only while that is stalled. No step blocks, since any other task in the tree may be the one to end the
+//! wait.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +17,11 @@ use crate::sched::Fate;
 use crate::thread::context::Innermost;
 use crate::wait::spin;
 use crate::wait::watcher::Watcher;
+
+fn with_polled<R>(access: impl FnOnce(Option<&Task>) -> R) -> R {
+    // SAFETY: only `while_polled` sets this, to a task that outlives the call that encloses this one.
+    access(unsafe { Innermost::Future.get::<Task>().as_ref() })
+}
 
 impl Task {
     pub(super) fn helpers(&self) -> &Helpers {
@@ -26,28 +34,56 @@ impl Task {
         Innermost::Future.set(Some(self), poll)
     }
 
-    /// For the thread that has this task's handle, and has just found it pending.
-    pub(super) fn note_awaited(&self, entry: Option<EntryId>) {
-        // SAFETY: only `while_polled` sets this, to a task that outlives the call that encloses this one.
-        let future = unsafe { Innermost::Future.get::<Self>().as_ref() };
-        let address = future.map_or(0, Self::address);
-        let is_new = self.extras().awaiter.swap(address, Relaxed) != address;
-        let Some(future) = future.filter(|_| is_new) else {
+    /// For the thread that has this task's handle, and has just found it pending. Returns whether a future has
+    /// begun to await it.
+    pub(super) fn note_awaited(&self, entry: Option<EntryId>) -> bool {
+        with_polled(|future| {
+            let Some(future) = future else {
+                self.note_unawaited();
+                return false;
+            };
+            if self.extras().awaiter.swap(future.address(), Relaxed) == future.address() {
+                return false;
+            }
+            let Helpers { list, awaited } = future.helpers();
+            let mut awaited = awaited.lock();
+            // Each task that comes checks another, so those that have been given away do not pile up.
+            let other = awaited
+                .range(self.address()..)
+                .next()
+                .or(awaited.first_key_value());
+            let stale = other.filter(|(_, (task, _))| !task.is_awaited_by(future.address()));
+            let removed = stale
+                .map(|(&address, _)| address)
+                .map(|address| awaited.remove(&address));
+            awaited.insert(self.address(), (self.clone(), entry));
+            // The last reference to a task may run foreign code.
+            drop((awaited, removed));
+            if list.has_waiters() {
+                list.notify_all();
+            }
+            true
+        })
+    }
+
+    /// For the thread that has this task's handle. If that is the awaiting future's, it forgets the task at once, and
+    /// so keeps no chunk alive.
+    #[inline]
+    pub(super) fn note_unawaited(&self) {
+        let awaiter = self.awaiter();
+        if awaiter == 0 {
             return;
-        };
-        let Helpers { list, awaited } = future.helpers();
-        let mut awaited = awaited.lock();
-        if awaited.len() == awaited.capacity() {
-            awaited.retain(|(task, _)| task.is_awaited_by(address));
-            // With room for as many again, each task is looked at only a few times.
-            let kept = awaited.len();
-            awaited.reserve(kept);
         }
-        awaited.push((self.clone(), entry));
-        drop(awaited);
-        if list.has_waiters() {
-            list.notify_all();
-        }
+        self.extras().awaiter.store(0, Relaxed);
+        with_polled(|future| {
+            if let Some(future) = future.filter(|future| future.address() == awaiter) {
+                let mut awaited = future.helpers().awaited.lock();
+                awaited.remove(&self.address());
+                if awaited.is_empty() {
+                    *awaited = BTreeMap::new();
+                }
+            }
+        });
     }
 
     /// For the claimant of a future that has ended.
@@ -60,12 +96,16 @@ impl Task {
             .and_then(|extras| extras.helpers.get())
         {
             let awaited = mem::take(&mut *helpers.awaited.lock());
-            drop(awaited);
+            for (task, _) in awaited.into_values() {
+                // A handle may outlive this future, and come to another that has been given the same address.
+                let awaiter = &task.extras().awaiter;
+                _ = awaiter.compare_exchange(self.address(), 0, Relaxed, Relaxed);
+            }
         }
     }
 
     /// The address of the future that awaits this task, or else 0.
-    pub(crate) fn awaiter(&self) -> usize {
+    fn awaiter(&self) -> usize {
         (self.header().extras.get()).map_or(0, |extras| extras.awaiter.load(Relaxed))
     }
 
@@ -128,9 +168,11 @@ impl Task {
             .extras
             .get()
             .and_then(|extras| extras.helpers.get());
-        helpers.map_or_else(Vec::new, |helpers| {
-            helpers.awaited.lock().iter().rev().cloned().collect()
-        })
+        let mut awaited = helpers.map_or_else(Vec::new, |helpers| {
+            helpers.awaited.lock().values().cloned().collect()
+        });
+        awaited.sort_by_key(|(_, entry)| Reverse(*entry));
+        awaited
     }
 
     /// Runs this one task as far as it can go now, if the current thread may. Returns whether it ran anything.
@@ -139,6 +181,10 @@ impl Task {
         let (owner, mut has_run) = (unsafe { self.owner() }, false);
         owner.lend_pool(&mut |pool| {
             let may_run = pool.may_help(watcher);
+            if may_run && self.awaiter() != 0 {
+                // The future may end without this job, as when it loses to a timeout.
+                pool.give_way(|| !self.is_finished() && pool.lanes.span() > 0);
+            }
             watcher.inspect(|watcher| owner.watch(self, watcher, may_run));
             has_run = may_run && pool.as_guest(|| owner.end(self, entry, Fate::Help));
         });

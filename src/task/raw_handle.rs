@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -238,7 +237,9 @@ impl<T> RawHandle<'_, T> {
     pub(super) fn begin_helping(&mut self) -> bool {
         membership::holds_up_any() && {
             self.forget_waker();
-            self.end(Fate::Help);
+            if !self.end(Fate::Help) {
+                self.owner().assert_joinable(self.entry);
+            }
             true
         }
     }
@@ -296,7 +297,7 @@ impl<T> RawHandle<'_, T> {
     #[inline]
     fn forget_waker(&self) {
         if let Some(extras) = self.task.header().extras.get() {
-            extras.awaiter.store(0, Relaxed);
+            self.task.note_unawaited();
             extras.waiters.deregister();
         }
     }
@@ -318,15 +319,17 @@ impl<T> RawHandle<'static, T> {
             waiters.register(context.waker());
         }
         if self.is_finished() {
+            self.task.note_unawaited();
             return Poll::Ready(self.take_result());
         }
         self.note_awaited();
         Poll::Pending
     }
 
-    /// Tells the future that is being polled, if it is a pool's, that it waits for this job.
-    pub(super) fn note_awaited(&mut self) {
-        self.task.note_awaited(self.entry);
+    /// Tells the future that is being polled, if it is a pool's, that it waits for this job. Returns whether
+    /// that is news.
+    pub(super) fn note_awaited(&mut self) -> bool {
+        self.task.note_awaited(self.entry)
     }
 }
 

@@ -213,8 +213,14 @@ impl<T> Unordered<'static, T> {
             self.ended.reader.register(context.waker());
             self.next_ready()
         }) else {
-            if let Some(oldest) = self.oldest_unstarted() {
-                oldest.note_awaited();
+            // Those before the first that is no news have been noted by an earlier poll.
+            for &index in self.unstarted.iter().rev() {
+                if self.slots[index]
+                    .as_mut()
+                    .is_some_and(|job| !job.has_started() && !job.note_awaited())
+                {
+                    break;
+                }
             }
             return Poll::Pending;
         };

@@ -128,6 +128,35 @@ pub(crate) fn as_waker(pool: PoolId, wake: impl FnOnce()) {
     }
 }
 
+/// Lets a new thread wait as safely as the one that will wait for it.
+pub(crate) struct StandIn {
+    holds_up_any: bool,
+    /// A pool in which it must not wait for room.
+    held_up: Option<PoolId>,
+}
+
+impl StandIn {
+    pub(crate) fn for_current_thread(pool: PoolId) -> Self {
+        let held_up = role(pool).holds_up_jobs().then_some(pool);
+        Self {
+            holds_up_any: holds_up_any(),
+            held_up,
+        }
+    }
+
+    /// The thread counts as a guest of a pool of its own, so it helps a stalled pool and no other.
+    pub(crate) fn run(self, main: impl FnOnce()) {
+        let main = || match self.held_up {
+            Some(pool) => as_waker(pool, main),
+            None => main(),
+        };
+        match self.holds_up_any {
+            true => enter_as(PoolId::new(), Role::Guest, main),
+            false => main(),
+        }
+    }
+}
+
 /// Whether the jobs of any pool may be waiting for the current thread. This is cheaper than finding a job's pool.
 #[inline]
 pub(crate) fn holds_up_any() -> bool {

@@ -81,6 +81,11 @@ impl<K> Line<K> {
         job
     }
 
+    pub(super) fn first_number(&self) -> Option<u64> {
+        let first = self.first.as_ref().map(|(number, _)| *number);
+        first.or_else(|| self.rest.as_ref()?.first_number())
+    }
+
     pub(super) fn contains(&self, number: u64) -> bool {
         self.first.iter().any(|(first, _)| *first == number)
             || self.rest.iter().any(|rest| rest.has_any(number..=number))

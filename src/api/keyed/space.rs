@@ -232,8 +232,8 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
     }
 
     /// Runs the key's jobs up to the one with this number, for as long as the next can start. Returns whether it
-    /// ran any. A job that `is_joined` must end before the current thread can go on.
-    fn help(self: &Arc<Self>, hash: u64, number: u64, is_joined: bool) -> bool {
+    /// ran any.
+    fn help(self: &Arc<Self>, hash: u64, number: u64) -> bool {
         let table = self.table(hash);
         let Some((id, limit)) = table
             .lock()
@@ -245,15 +245,23 @@ impl<K: Eq + Send + 'static> KeySpace<K> {
         if self.pool.is_discarding() {
             return self.drop_one(Fate::Discard, table, |table| table.remove(hash, number));
         }
-        let own_jobs =
-            || Lineage::with_current(|lineage| lineage.jobs_of_key(self.table_address(hash), id.1));
-        assert!(
-            !is_joined || own_jobs() < limit as usize,
-            "a keyed job cannot join a later job of its own key, which would wait for it"
-        );
+        if !self.pool.role().holds_up_jobs() {
+            return false;
+        }
+        // With a limit above 1, the job needs the earlier ones only to have started.
+        let is_behind = |line: &Line<K>| {
+            line.can_start() && line.proxy.is_some() && line.first_number() != Some(number)
+        };
+        if limit > 1 {
+            self.pool.give_way(|| {
+                table
+                    .lock()
+                    .find(hash, number)
+                    .is_some_and(|(_, line)| is_behind(line))
+            });
+        }
         // Busy between two jobs as well, when the line may have no proxy to keep the pool from idling.
-        let take_turn = || self.take_turn(id, false, |line| line.contains(number));
-        self.pool.role().holds_up_jobs() && self.pool.as_working(take_turn)
+        (self.pool).as_working(|| self.take_turn(id, false, |line| line.contains(number)))
     }
 }
 
@@ -305,10 +313,26 @@ impl<K: Eq + Send + 'static> Owner for KeyOwner<K> {
             return false;
         };
         match fate {
-            Fate::Help => space.help(self.hash, number, task.awaiter() == 0),
+            Fate::Help => space.help(self.hash, number),
             _ => space.drop_one(fate, space.table(self.hash), |table| {
                 table.remove(self.hash, number)
             }),
+        }
+    }
+
+    fn assert_joinable(&self, entry: Option<EntryId>) {
+        let Some((space, entry)) = self.space.upgrade().zip(entry) else {
+            return;
+        };
+        let line = (space.table(self.hash).lock())
+            .find(self.hash, entry.number())
+            .map(|(id, line)| (id, line.limit));
+        if let Some((id, limit)) = line {
+            let table = space.table_address(self.hash);
+            assert!(
+                Lineage::with_current(|lineage| lineage.jobs_of_key(table, id.1)) < limit as usize,
+                "a keyed job cannot join a later job of its own key, which would wait for it"
+            );
         }
     }
 

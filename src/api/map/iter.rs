@@ -15,7 +15,9 @@ use crate::base::unwind::Reporter;
 use crate::sched::Pool;
 use crate::task::EndNotice;
 use crate::thread::lineage::CancelFlag;
+use crate::thread::membership::PoolId;
 use crate::wait::spin;
+use crate::wait::wait_list::WaitList;
 use crate::wait::watcher::Watcher;
 
 const LOOK_AHEAD_PER_WORKER: usize = 4;
@@ -82,7 +84,7 @@ impl<'scope> Scope<'scope, '_> {
                 Some(notice) => self.spawn(notice.attach(job)).0,
             }
         };
-        let scope = Some(self.cancel_flag());
+        let scope = Some(self.cancellation());
         let spawn: Spawn<'scope> = Box::new(|read| self.spawn_thread(reader_thread(), read));
         Map::new(self.pool(), scope, spawn, items.into_iter(), f, submit)
     }
@@ -130,9 +132,10 @@ pub struct Map<'a, I: Iterator, T> {
     spawn: Spawn<'a>,
     window: Window<'a, I::Item, T>,
     look_ahead: usize,
+    pool: PoolId,
     reporter: Reporter,
-    /// Raised once the map's scope, if it has one, is cancelled.
-    scope: Option<CancelFlag<'a>>,
+    /// Raised once the map's scope, if it has one, is cancelled, after which the list is notified.
+    scope: Option<(CancelFlag<'a>, Arc<WaitList>)>,
     function: Function<'a, I::Item, T>,
     /// The reference that the last job gave back.
     spare: Option<Function<'a, I::Item, T>>,
@@ -145,7 +148,7 @@ type Submit<'a, A, T> =
 impl<'a, I: Iterator, T> Map<'a, I, T> {
     fn new(
         pool: &Pool,
-        scope: Option<CancelFlag<'a>>,
+        scope: Option<(CancelFlag<'a>, Arc<WaitList>)>,
         spawn: Spawn<'a>,
         items: I,
         function: impl Fn(I::Item) -> T + Send + Sync + 'a,
@@ -162,6 +165,7 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
             spawn,
             window: Window::new(),
             look_ahead: look_ahead.min(MAX_DEFAULT_LOOK_AHEAD),
+            pool: pool.id,
             reporter: pool.config.reporter.clone(),
             scope,
             function: Arc::new(Box::new(function)),
@@ -239,6 +243,7 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
         if let Some(input) = self.input.take() {
             self.reader = Some(Box::new(Background::new(
                 input.items,
+                self.pool,
                 self.reporter.clone(),
             )));
         }
@@ -246,7 +251,7 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
     }
 
     fn is_cancelled(&self) -> bool {
-        self.scope.is_some_and(CancelFlag::is_raised)
+        self.scope.iter().any(|(flag, _)| flag.is_raised())
     }
 
     #[inline]
@@ -279,10 +284,11 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
     }
 
     /// Starts the reader's items as they come, until there is nothing left to wait for but a result.
+    /// Returns `None` if the scope is cancelled first.
     fn follow_reader(&mut self) -> Option<()> {
         self.reader.as_mut()?.start(&self.spawn);
         self.allow_reads();
-        loop {
+        while !self.is_cancelled() {
             let reader = self.reader.as_mut()?;
             if let Some(item) = reader.take() {
                 self.allowed -= 1;
@@ -300,10 +306,15 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
             }) {
                 Watcher::wait_unless(|watcher| {
                     watcher.watch(reader.news());
-                    reader.has_news() || self.window.help_or_watch(watcher)
+                    let is_cancelled = self.scope.iter().any(|(flag, list)| {
+                        watcher.watch(list);
+                        flag.is_raised()
+                    });
+                    is_cancelled || reader.has_news() || self.window.help_or_watch(watcher)
                 });
             }
         }
+        None
     }
 
     fn next_result(&mut self) -> Option<Result<T, JobError>> {
@@ -311,7 +322,7 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
             self.start(item);
         }
         if self.reader.is_some() {
-            self.follow_reader();
+            self.follow_reader()?;
         }
         let result = self.window.join_next()?;
         self.allow_reads();

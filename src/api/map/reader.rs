@@ -5,9 +5,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::{io, mem, panic};
 
 use crate::base::unwind::{self, Payload, Reporter};
+use crate::thread::membership::{PoolId, StandIn};
 use crate::wait::wait_list::WaitList;
 
-/// Starts a thread that may borrow for `'a`.
+/// Starts a thread that may borrow for `'a`, and whose function does not unwind.
 pub(super) type Spawn<'a> =
     Box<dyn Fn(Box<dyn FnOnce() + Send + 'a>) -> io::Result<()> + Send + Sync + 'a>;
 
@@ -69,7 +70,13 @@ impl<A> Shared<A> {
             let Some(item) = input.next() else {
                 return;
             };
-            self.lock().items.push_back(item);
+            let mut state = self.lock();
+            if state.is_dropped {
+                // The item's destructor runs outside the lock.
+                return drop(state);
+            }
+            state.items.push_back(item);
+            drop(state);
             self.tell_map();
         }
     }
@@ -95,12 +102,13 @@ pub(super) struct Background<I: Iterator> {
     /// The input, until the thread has it. The lock is never taken, and only makes it `Sync`.
     input: Option<Mutex<I>>,
     shared: Arc<Shared<I::Item>>,
+    pool: PoolId,
     /// The input's own hint, less what has been taken.
     hint: (usize, Option<usize>),
 }
 
 impl<I: Iterator> Background<I> {
-    pub(super) fn new(input: I, reporter: Reporter) -> Self {
+    pub(super) fn new(input: I, pool: PoolId, reporter: Reporter) -> Self {
         let state = State {
             items: VecDeque::new(),
             allowance: 0,
@@ -109,6 +117,7 @@ impl<I: Iterator> Background<I> {
         };
         Self {
             hint: input.size_hint(),
+            pool,
             input: Some(Mutex::new(input)),
             shared: Arc::new(Shared {
                 state: Mutex::new(state),
@@ -127,8 +136,10 @@ impl<'a, I: Iterator<Item: Send> + Send + 'a> Reader<'a, I::Item> for Background
                 input.into_inner().unwrap_or_else(PoisonError::into_inner),
                 Arc::clone(&self.shared),
             );
+            // The map waits for the thread, and the input may wait for a pool.
+            let stand_in = StandIn::for_current_thread(self.pool);
             let started = spawn(Box::new(move || {
-                let end = unwind::catch(|| shared.read_all(input));
+                let end = unwind::catch(|| stand_in.run(|| shared.read_all(input)));
                 shared.lock().end = Some(end);
                 shared.tell_map();
             }));

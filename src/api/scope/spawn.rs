@@ -1,6 +1,7 @@
 //! A scope, and the handles of its jobs.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, panic, thread};
 
@@ -12,6 +13,7 @@ use crate::base::unwind;
 use crate::sched::Pool;
 use crate::task::RawHandle;
 use crate::thread::lineage::CancelFlag;
+use crate::wait::wait_list::WaitList;
 
 /// # Jobs that borrow
 impl ThreadPool {
@@ -168,8 +170,12 @@ impl<'scope> Scope<'scope, '_> {
         self.state.cancel();
     }
 
-    pub(crate) fn cancel_flag(&self) -> CancelFlag<'scope> {
-        self.state.group.cancelled
+    /// The flag that a cancel raises, and the list that it then notifies.
+    pub(crate) fn cancellation(&self) -> (CancelFlag<'scope>, Arc<WaitList>) {
+        (
+            self.state.group.cancelled,
+            Arc::clone(self.state.level.owner),
+        )
     }
 
     /// Starts a thread that the scope waits for, as for a job. `main` must not unwind.
@@ -181,7 +187,7 @@ impl<'scope> Scope<'scope, '_> {
         let (jobs, pool) = (self.state.group.jobs, self.pool().to_arc());
         jobs.add_job();
         let main = move || {
-            main();
+            unwind::forbid(main);
             jobs.end_job();
             // The owner's wait list is the pool's.
             drop(pool);

@@ -33,7 +33,7 @@ pub(super) struct ScopeState<'a> {
     pub(super) pool: &'a Pool,
     pub(super) lane: &'a Lane,
     /// Where the jobs wait that other jobs have spawned.
-    level: OpenLevel<'a>,
+    pub(super) level: OpenLevel<'a>,
     /// Whether it was opened inside the pool. If so the body's jobs wait on the level too, and not in the lane.
     is_nested: bool,
     /// Which of the lane's entries are this scope's.
@@ -88,7 +88,7 @@ impl ScopeState<'_> {
         if self.group.cancelled.raise() {
             // Pairs with the load in `submit`: either this finds a new job, or its spawner cancels it.
             fence(SeqCst);
-            // A spawn may be waiting for room.
+            // A spawn may be waiting for room, or a map for its reader.
             if self.level.owner.has_waiters() {
                 self.level.owner.notify_all();
             }
