@@ -148,4 +148,32 @@ pub const FAULTS: &[Fault] = &[
         replace: "0",
         model: "a_future_that_wakes_itself",
     },
+    Fault {
+        name: "a future that begins to await wakes no helper",
+        file: "src/task/help.rs",
+        find: "if list.has_waiters() {",
+        replace: "if false {",
+        model: "a_joiner_against_a_poll_that_begins",
+    },
+    Fault {
+        name: "a look at what a future awaits before the watch",
+        file: "src/task/help.rs",
+        find: "let mut has_run = self.help(entry, watcher); let mut below_root = self.awaited();",
+        replace: "let mut below_root = self.awaited(); let mut has_run = self.help(entry, watcher);",
+        model: "a_joiner_against_a_poll_that_begins",
+    },
+    Fault {
+        name: "a helper does not watch an awaited future",
+        file: "src/task/help.rs",
+        find: "has_run |= task.help(entry, watcher);",
+        replace: "has_run |= task.help(entry, None);",
+        model: "a_joiner_against_the_wake_of",
+    },
+    Fault {
+        name: "a pending handle does not tell its future",
+        file: "src/task/raw_handle.rs",
+        find: "self.note_awaited(); Poll::Pending",
+        replace: "Poll::Pending",
+        model: "a_joiner_against_the_wake_of",
+    },
 ];

@@ -19,6 +19,7 @@ mod scopes;
 mod segments;
 mod shutdown;
 mod slots;
+mod stalls;
 mod timers;
 mod waiters;
 
@@ -46,4 +47,5 @@ pub const ALL: &[&[Fault]] = &[
     keys::FAULTS,
     groups::FAULTS,
     futures::FAULTS,
+    stalls::FAULTS,
 ];

@@ -239,4 +239,18 @@ pub const FAULTS: &[Fault] = &[
         replace: "fetch_or(1 << index, Relaxed)",
         model: "a_job_in_order_against_a_thief",
     },
+    Fault {
+        name: "a cancel wakes no spawn that waits for room",
+        file: "src/api/scope/state.rs",
+        find: "if self.level.owner.has_waiters() {",
+        replace: "if false {",
+        model: "a_cancel_against_a_spawn_that_waits",
+    },
+    Fault {
+        name: "a spawn looks at the cancel before it watches",
+        file: "src/sched/submit.rs",
+        find: "watch = Some(Watch::new(Arc::clone(list), waker)); flag.is_raised()",
+        replace: "let is_raised = flag.is_raised(); watch = Some(Watch::new(Arc::clone(list), waker)); is_raised",
+        model: "a_cancel_against_a_spawn_that_waits",
+    },
 ];

@@ -85,4 +85,18 @@ pub const FAULTS: &[Fault] = &[
         replace: "{",
         model: "discard_against_a_worker_that_it_frees::mutex",
     },
+    Fault {
+        name: "the last thread's exit wakes no future",
+        file: "src/sched/registry.rs",
+        find: "if self.0.ended.has_waiters() {",
+        replace: "if false {",
+        model: "shutdown_async_against",
+    },
+    Fault {
+        name: "a future looks for the pool's end before it watches",
+        file: "src/sched/shutdown.rs",
+        find: "*watch = Some(Watch::new(Arc::clone(&registry.ended), waker.clone())); match self.role().holds_up_jobs() || Registry::has_ended(registry) {",
+        replace: "let has_ended = Registry::has_ended(registry); *watch = Some(Watch::new(Arc::clone(&registry.ended), waker.clone())); match has_ended {",
+        model: "shutdown_async_against",
+    },
 ];

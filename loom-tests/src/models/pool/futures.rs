@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize as HiddenUsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::task::{Poll, Waker};
 
-use super::probes::{Borrowed, Fate, Gate, Witness};
+use super::probes::{Answer, Borrowed, Fate, Gate, Witness};
 use super::{audit, builder, in_either_order, on_a_worker, settle, start_asleep};
 use crate::api::handle::JobHandle;
 use crate::api::pool::ThreadPool;
@@ -453,5 +453,54 @@ fn a_wake_that_finds_the_future_woken() {
             remote,
         };
         spawned.finish()
+    });
+}
+
+/// The worker that polls the future goes on to a job that does not end, so the joiner must hear of the job that
+/// the future awaits, and run it. Returns whether it did.
+#[test]
+fn a_joiner_against_a_poll_that_begins_to_await() {
+    check(1, [true], || {
+        let pool = start_asleep(builder(Backend::Mutex, 2));
+        let [may_join, may_await, other] = [(); 3].map(|()| Gate::new());
+        let (wait_to_join, wait_to_await, endless) = (may_join.job(), may_await.job(), other.job());
+        let (joiners_pool, futures_pool) = (pool.clone(), pool.clone());
+        let joiner = settle(|| {
+            Answer::of(&pool, move || {
+                let handle = joiners_pool.spawn_future(async move {
+                    futures_pool.execute(endless);
+                    let job = futures_pool.submit(|| thread::current().id());
+                    wait_to_await();
+                    job.await.unwrap()
+                });
+                wait_to_join();
+                may_await.open();
+                in_either_order();
+                handle.join().unwrap() == thread::current().id()
+            })
+        });
+        may_join.open();
+        let has_helped = joiner.wait();
+        loom::stop_exploring();
+        other.open();
+        audit(pool, 0);
+        has_helped
+    });
+}
+
+/// The only worker must hear of the wake of a future that it does not join itself, and poll both.
+#[test]
+fn a_joiner_against_the_wake_of_an_awaited_future() {
+    check(2, [Fate::Ran], || {
+        let pool = start_asleep(builder(Backend::Mutex, 1));
+        let (remote, inner) = settle(|| Remote::spawn(&pool, |polls| polls == 1));
+        let outer = settle(|| pool.spawn_future(inner));
+        let joiner = on_a_worker(&pool, || matches!(outer.join(), Ok(Ok(()))));
+        in_either_order();
+        remote.wake();
+        assert!(joiner.wait());
+        loom::stop_exploring();
+        audit(pool, 0);
+        remote.witness.fate()
     });
 }

@@ -85,10 +85,15 @@ impl BusyKey {
 fn a_keys_only_job_against_cancel(backend: Backend) -> Fate {
     let pool = start_asleep(builder(backend, 1).queue_capacity(1));
     let (keyed, witness, next) = (pool.keyed(), Witness::default(), Progress::new());
-    let handle = keyed.submit((), witness.job());
+    let key = Arc::new(());
+    let handle = keyed.submit(Arc::clone(&key), witness.job());
     in_either_order();
     let is_cancelled = handle.cancel();
-    keyed.execute((), next.job());
+    assert!(
+        !is_cancelled || Arc::strong_count(&key) == 1,
+        "the key was kept"
+    );
+    keyed.execute(key, next.job());
     next.wait_for(1);
     loom::stop_exploring();
     assert_eq!(witness.fate() == Fate::Dropped, is_cancelled);
@@ -272,5 +277,82 @@ fn discard_against_a_key_that_it_frees() {
         drop(keyed);
         audit(pool, 2);
         discarded
+    });
+}
+
+/// Another key keeps the room for keys full, so the submitter gets in only if it hears that its own key is free.
+/// Returns how many jobs of that key had ended before the submit.
+#[test]
+fn a_blocked_submitter_against_its_key_coming_free() {
+    check(2, 0..=1, || {
+        let pool = start_asleep(builder(Backend::Mutex, 2).queue_capacity(1));
+        let (keyed, gate, other) = (pool.keyed(), Gate::new(), Gate::new());
+        let (first, second) = (Progress::new(), Progress::new());
+        settle(|| keyed.execute("other", other.job()));
+        settle(|| keyed.execute("other", || {}));
+        let (wait, note_end) = (gate.job(), first.job());
+        settle(|| {
+            keyed.execute("own", move || {
+                wait();
+                note_end();
+            })
+        });
+        gate.open();
+        in_either_order();
+        let already = first.count();
+        keyed.execute("own", second.job());
+        second.wait_for(1);
+        loom::stop_exploring();
+        other.open();
+        drop(keyed);
+        audit(pool, 0);
+        already
+    });
+}
+
+/// The same for a key that a cancel frees, while the worker is held. The job then needs the cancelled one's room.
+#[test]
+fn a_blocked_submitter_against_a_cancel_that_frees_its_key() {
+    check(3, [Fate::Ran], || {
+        let (pool, gate) = start_held(builder(Backend::Mutex, 1).queue_capacity(2));
+        let (keyed, witness) = (pool.keyed(), Witness::default());
+        let handle = settle(|| {
+            (0..3).for_each(|_| keyed.execute("other", || {}));
+            keyed.submit("own", || {})
+        });
+        let (same_keyed, job) = (keyed.clone(), witness.job());
+        let submitter = thread::spawn(move || same_keyed.execute("own", job));
+        in_either_order();
+        assert!(handle.cancel());
+        submitter.join().unwrap();
+        loom::stop_exploring();
+        gate.open();
+        drop(keyed);
+        audit(pool, 1);
+        witness.fate()
+    });
+}
+
+/// The first job does not end, so the second needs a proxy of its own, from its submitter or from the first one's
+/// worker. Returns how many jobs had begun before it was submitted.
+#[test]
+fn two_workers_share_a_key() {
+    check(2, 0..=1, || {
+        let (pool, progress) = (start_asleep(builder(Backend::Mutex, 2)), Progress::new());
+        let (keyed, gate) = (pool.keyed().concurrency(2), Gate::new());
+        let (note_start, wait) = (progress.job(), gate.job());
+        keyed.execute((), move || {
+            note_start();
+            wait();
+        });
+        in_either_order();
+        let already = progress.count();
+        keyed.execute((), progress.job());
+        progress.wait_for(2);
+        loom::stop_exploring();
+        gate.open();
+        drop(keyed);
+        audit(pool, 0);
+        already
     });
 }

@@ -33,6 +33,7 @@ mod room;
 mod scopes;
 mod shutdown;
 mod sizing;
+mod stalls;
 mod timers;
 
 use std::sync::Arc;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::probes::{Borrowed, Fate, Gate, Witness};
-use super::{as_guest, builder, clean_up, in_either_order, shut_down, start_asleep};
+use super::probes::{Borrowed, Fate, Gate, Progress, Witness};
+use super::{as_guest, audit, builder, clean_up, in_either_order, settle, shut_down, start_asleep};
 use crate::api::pool::ThreadPool;
 use crate::base::config::Backend;
 use crate::base::sync::thread;
@@ -275,4 +275,35 @@ fn on_one_of_two_workers(owner: fn(&ThreadPool) -> bool) -> bool {
     let outcome = job.join().unwrap();
     shut_down(pool);
     outcome
+}
+
+/// The queue stays full, so only the cancel can end the spawn's wait. Returns how many cancels had returned before it.
+#[test]
+fn a_cancel_against_a_spawn_that_waits_for_room() {
+    check(3, 0..=1, || {
+        let pool = start_asleep(builder(Backend::Mutex, 1).queue_capacity(1));
+        let (may_cancel, may_end) = (Gate::new(), Gate::new());
+        let (cancels, witness) = (Progress::new(), Witness::default());
+        let already = pool.scope(|scope| {
+            settle(|| {
+                scope.spawn(|| {
+                    may_cancel.wait();
+                    scope.cancel();
+                    cancels.job()();
+                    may_end.wait();
+                });
+            });
+            pool.execute(|| {});
+            may_cancel.open();
+            in_either_order();
+            let already = cancels.count();
+            scope.spawn(witness.job());
+            loom::stop_exploring();
+            assert_eq!(witness.fate(), Fate::Dropped);
+            may_end.open();
+            already
+        });
+        audit(pool, 1);
+        already
+    });
 }

@@ -1,5 +1,8 @@
 //! Closing the pool, and dropping its backlog.
 
+use std::pin::Pin;
+use std::task::Context;
+
 use super::probes::{Fate, Gate, OpenOnDrop, Progress, Witness};
 use super::{builder, clean_up, in_either_order, shut_down, start, start_asleep, start_held};
 use crate::api::pool::ThreadPool;
@@ -138,5 +141,30 @@ fn a_joiner_against_a_submit_and_close() {
         thread::wait_until_at_most(0);
         clean_up(pool);
         witness.fate()
+    });
+}
+
+/// Each poll has a new waker. The future waits for the worker, unless that has gone, and then for the thread that
+/// joins it. Returns how many polls were pending.
+#[test]
+fn shutdown_async_against_the_last_workers_exit() {
+    check(2, 1..=2, || {
+        let pool = start_asleep(builder(Backend::Mutex, 1));
+        let (mut ended, mut pending) = (pool.shutdown_async(), 0);
+        in_either_order();
+        loop {
+            let woken = Gate::new();
+            let poll = Pin::new(&mut ended).poll(&mut Context::from_waker(&woken.waker()));
+            if poll.is_ready() {
+                break;
+            }
+            pending += 1;
+            woken.wait();
+        }
+        loom::stop_exploring();
+        assert_eq!(pool.stats().threads, 0, "ended too early");
+        drop(ended);
+        shut_down(pool);
+        pending
     });
 }
