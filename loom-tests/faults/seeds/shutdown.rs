@@ -88,8 +88,15 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "the last thread's exit wakes no future",
         file: "src/sched/registry.rs",
-        find: "if self.0.ended.has_waiters() {",
-        replace: "if false {",
+        find: "registry.ended.notify_all();",
+        replace: "",
+        model: "shutdown_async_against",
+    },
+    Fault {
+        name: "a future is woken before the pool has ended",
+        file: "src/sched/registry.rs",
+        find: "Self::wait_until_ended(&registry, Deadline::NEVER); registry.ended.notify_all();",
+        replace: "registry.ended.notify_all(); Self::wait_until_ended(&registry, Deadline::NEVER);",
         model: "shutdown_async_against",
     },
     Fault {

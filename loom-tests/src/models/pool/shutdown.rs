@@ -144,11 +144,10 @@ fn a_joiner_against_a_submit_and_close() {
     });
 }
 
-/// Each poll has a new waker. The future waits for the worker, unless that has gone, and then for the thread that
-/// joins it. Returns how many polls were pending.
+/// The first poll starts the thread that joins the worker and wakes the future. Returns how many polls were pending.
 #[test]
 fn shutdown_async_against_the_last_workers_exit() {
-    check(2, 1..=2, || {
+    check(2, [1], || {
         let pool = start_asleep(builder(Backend::Mutex, 1));
         let (mut ended, mut pending) = (pool.shutdown_async(), 0);
         in_either_order();
