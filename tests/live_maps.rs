@@ -178,7 +178,7 @@ fn a_cancel_ends_a_scopes_map_that_waits_for_its_reader() {
         let (pool, reading) = (builder.num_threads(1).build(), Gate::new());
         pool.scope(|s| {
             s.spawn(|| (reading.wait_for_arrivals(1), s.cancel()));
-            let items = iter::from_fn(|| Some(reading.wait()));
+            let items = iter::repeat_with(|| reading.wait());
             assert_eq!(s.map(items, |()| ()).read_in_background().count(), 0);
             reading.open();
         });

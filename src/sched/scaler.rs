@@ -203,7 +203,8 @@ impl Pool {
                 .zip(&lane.key_room)
                 .any(|(room, for_keys)| room.free() <= for_keys.used())
         };
-        if threshold == 0 || self.lanes.iter().any(is_full) {
+        let is_bounded = self.config.queue_capacity.is_some();
+        if threshold == 0 || is_bounded && self.lanes.iter().any(is_full) {
             return self.lanes.has_more_than(0);
         }
         // The jobs of a nested scope have one entry between them.

@@ -133,6 +133,7 @@ impl Pool {
     }
 
     /// Queues a job that has its room. A refused job stays with the caller.
+    #[inline]
     pub(crate) fn push(
         &self,
         lane: &Lane,
@@ -165,6 +166,7 @@ impl Pool {
         pushed.inspect_err(|_| self.record(Event::Kept))
     }
 
+    #[inline]
     fn push_entry(
         &self,
         lane: &Lane,

@@ -68,7 +68,7 @@ impl Task {
 
     /// For the thread that has this task's handle. If that is the awaiting future's, it forgets the task at once, and
     /// so keeps no chunk alive.
-    #[inline]
+    #[inline(never)]
     pub(super) fn note_unawaited(&self) {
         let awaiter = self.awaiter();
         if awaiter == 0 {
