@@ -27,7 +27,8 @@ fn every_job_ends_once_and_every_result_is_right() {
     // Calls on a closed pool panic by the thousand. `World` checks each message instead.
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        if !world::is_refusal(info.payload()) {
+        let is_assertion = info.location().is_some_and(|place| place.file() == file!());
+        if is_assertion || !world::is_refusal(info.payload()) {
             report(info);
         }
     }));
@@ -66,7 +67,8 @@ fn configure(mut builder: Builder, is_bounded: bool, rng: &mut Rng) -> Builder {
 
 fn run(builder: Builder, mut rng: Rng) {
     let is_bounded = rng.bool();
-    let other = (!is_bounded).then(|| builder.clone().num_threads(rng.usize(1..=2)));
+    let has_two_pools = !is_bounded && rng.u8(..3) > 0;
+    let other = has_two_pools.then(|| builder.clone().num_threads(rng.usize(1..=2)));
     let world = World::new(configure(builder, is_bounded, &mut rng), other);
     let (ends_after, discards) = (rng.usize(..2 * CALLS_EACH), rng.bool());
     thread::scope(|s| {
@@ -82,6 +84,10 @@ fn run(builder: Builder, mut rng: Rng) {
             });
         }
     });
+    if has_two_pools {
+        // A closed pool takes jobs from its own workers, but not from the other pool's.
+        world.expect_refusals();
+    }
     world.pool.shutdown();
     block_on(world.other.shutdown_async());
     world.handlers.shutdown();

@@ -22,8 +22,8 @@ pub type Key = (usize, usize);
 
 pub struct World {
     pub pool: ThreadPool,
-    /// The same pool again if that is bounded. A job that waits for room in a pool whose workers all wait for that job
-    /// has a real cycle.
+    /// Sometimes the same pool again, and always if that is bounded. A job that waits for room in a pool whose
+    /// workers all wait for that job has a real cycle.
     pub other: ThreadPool,
     pub keyed: Keyed<Key>,
     /// Two jobs of a key may run at once.
@@ -52,8 +52,12 @@ impl World {
         })
     }
 
-    pub fn end(&self, discards: bool) {
+    pub fn expect_refusals(&self) {
         self.is_ending.store(true, Relaxed);
+    }
+
+    pub fn end(&self, discards: bool) {
+        self.expect_refusals();
         if discards {
             self.pool.shutdown_now();
             self.other.shutdown_now();
