@@ -52,7 +52,8 @@ fn next_block(builder: &Builder) -> usize {
     // Two allocations would have a red zone between them.
     assert_eq!(second, first + size_of::<Probe>(), "not in one chunk");
     assert!(is_poisoned(first) && is_poisoned(second));
-    second + size_of::<Probe>()
+    // This thread has released both, so it will cut them again.
+    first
 }
 
 #[test]
