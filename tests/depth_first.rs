@@ -346,6 +346,7 @@ fn an_idle_pool_gives_back_what_deep_scopes_needed() {
             pool.fork(deep, || ());
             busy.open();
             expect_rest();
+            pool.shutdown();
         });
     });
 }
