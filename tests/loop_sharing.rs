@@ -249,6 +249,7 @@ fn a_job_recurses_through_loops_far_deeper_than_its_stack() {
             pool.scope(|s| s.spawn(|| depth(&pool, 5000)).join().unwrap()),
             5000
         );
+        pool.shutdown();
     });
 }
 
