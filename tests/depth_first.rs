@@ -207,6 +207,7 @@ fn an_idle_pool_keeps_nothing_of_a_burst_of_them_or_of_scopes_nested_outside() {
                     .unwrap();
             });
             eventually("the memory is back", || baseline.growth() < MIB);
+            pool.shutdown();
         });
     });
 }
@@ -228,6 +229,7 @@ fn a_tree_of_them_takes_memory_by_its_depth() {
                 assert_eq!(ran.get(), 4_usize.pow(10) / 3);
                 assert!(baseline.peak_growth() < MIB, "{}", baseline.peak_growth());
             });
+            pool.shutdown();
         });
     });
 }
@@ -244,6 +246,7 @@ fn a_job_that_streams_through_a_map_keeps_its_memory_flat() {
                 });
             });
             assert!(baseline.peak_growth() < MIB, "{}", baseline.peak_growth());
+            pool.shutdown();
         });
     });
 }
