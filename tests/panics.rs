@@ -258,3 +258,50 @@ fn a_worker_survives_wakers_that_panic() {
         assert_eq!(exits.dropped(), 0);
     });
 }
+
+// Rust leaks a function's result if one of its other values panics as the function returns.
+#[test]
+fn a_result_is_dropped_if_a_destructor_panics_as_the_call_returns() {
+    use common::{DropCounter, DropToken};
+    use millpond::{Graph, ThreadPool};
+
+    type Bomb = common::Defer<fn()>;
+    /// The closure owns the bomb, and so panics when it is dropped.
+    fn holding<A, R>(bomb: Bomb, f: impl Fn(A) -> R + Sync) -> impl Fn(A) -> R + Sync {
+        move |argument| (&bomb, f(argument)).1
+    }
+
+    type Call = fn(&ThreadPool, Bomb, &(dyn Fn() -> DropToken + Sync));
+    let calls: [Call; 7] = [
+        |pool, bomb, make| _ = pool.try_for_each(0..1, holding(bomb, |_| Err(make()))),
+        |pool, bomb, make| _ = pool.map_collect(0..1, holding(bomb, |_| make())),
+        |pool, bomb, make| _ = pool.map_reduce(0..1, holding(bomb, |_| make()), |a, _| a),
+        |pool, bomb, make| _ = pool.fold(0..1, make, move |a, _| (&bomb, a).1, |a, _| a),
+        |pool, bomb, make| {
+            let (graph, step) = (Graph::new([(0, [])]).unwrap(), holding(bomb, |()| make()));
+            pool.run_graph(&graph, move |_, _| Ok::<_, ()>(step(())));
+        },
+        |pool, bomb, make| {
+            let graph = Graph::new([(0, vec![]), (1, vec![0])]).unwrap();
+            let bomb = std::sync::Mutex::new(Some(bomb));
+            _ = pool.try_run_graph(&graph, |_, _| bomb.lock().unwrap().take().ok_or_else(make));
+        },
+        |pool, bomb, make| {
+            _ = pool.try_scope(|s| {
+                s.spawn(|| Err(make()));
+                Ok(bomb)
+            });
+        },
+    ];
+    on_both_engines(move |builder| {
+        let pool = builder.num_threads(1).build();
+        for (index, call) in calls.into_iter().enumerate() {
+            let (drops, bomb) = (
+                DropCounter::new(),
+                common::defer(common::panic_quietly as fn()),
+            );
+            common::panic_message(|| call(&pool, bomb, &|| drops.token()));
+            assert_eq!(drops.dropped(), 1, "call {index}");
+        }
+    });
+}

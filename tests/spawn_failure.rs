@@ -9,8 +9,10 @@ use std::io;
 use std::time::Duration;
 
 use common::{
-    Counter, defer, eventually, in_own_process, linux, occupy, on_both_engines, panic_message,
+    Counter, defer, eventually, in_own_process, in_own_process_with, linux, occupy,
+    on_both_engines, panic_message,
 };
+use millpond::global;
 
 /// Large enough that a limit on address space stops new threads and nothing else.
 const STACK: usize = 256 << 20;
@@ -179,6 +181,23 @@ fn an_elastic_pool_that_cannot_grow_leaves_the_backlog_to_its_workers() {
 
             occupy(&pool, 4).open();
             pool.shutdown();
+        });
+    });
+}
+
+#[test]
+fn the_global_pool_does_without_threads_until_it_can_start_them() {
+    in_own_process_with(&[("RUST_MIN_STACK", &STACK.to_string())], || {
+        common::watchdog("the global pool", || {
+            with_room_for(0, || {
+                let caller = std::thread::current().id();
+                let threads = global().map_collect(0..1000, |_| std::thread::current().id());
+                assert_eq!(threads, [caller; 1000]);
+                assert_eq!(global().fork(|| 1, || 2), (1, 2));
+                let error = global().submit(|| ()).join().unwrap_err();
+                assert!(error.to_string().contains("thread"), "{error}");
+            });
+            occupy(global(), global().max_count()).open();
         });
     });
 }

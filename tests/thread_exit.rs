@@ -1,4 +1,5 @@
-//! Calls from a pthread key's destructor, which runs after `std` has let go of the thread.
+//! Calls from the destructor of a thread-local, and from a pthread key's, which runs after `std` has let go of
+//! the thread. `.ci/platforms` also runs these without native thread-locals, and on the oldest Rust.
 
 #![cfg(target_os = "linux")]
 
@@ -9,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use common::linux::{self, at_late_exit};
-use common::{Counter, Gate, occupy, on_both_engines};
+use common::{Counter, Gate, defer, drop_at_thread_exit, eventually, occupy, on_both_engines};
 
 /// Runs `call` late in a new thread's exit, and opens `gate` once the call is blocked.
 fn blocks_late_in_exit<T: Send + 'static>(
@@ -83,5 +84,106 @@ fn a_timed_shutdown_keeps_its_limit_while_a_worker_is_in_a_key_destructor() {
         }
         gate.open();
         assert!(pool.shutdown_timeout(Duration::from_secs(3600)));
+    });
+}
+
+/// Has the current thread make a call as it ends: in a thread-local's destructor, or in a pthread key's.
+const AT_EXIT: [fn(Box<dyn FnOnce() + Send>); 2] =
+    [|call| drop_at_thread_exit(defer(call)), at_late_exit];
+
+#[test]
+fn a_worker_that_shuts_its_pool_down_as_it_exits_does_not_wait_for_itself() {
+    on_both_engines(|builder| {
+        for at_exit in AT_EXIT {
+            let (pool, gate) = (builder.clone().num_threads(2).build(), Gate::new());
+            let (report, reports) = mpsc::channel();
+            for _ in 0..2 {
+                let (own, meet, report) = (pool.clone(), gate.job(), report.clone());
+                let shut_down = move || {
+                    own.shutdown();
+                    let mut future = own.shutdown_async();
+                    let poll = common::waiting::poll_with(std::task::Waker::noop(), &mut future);
+                    let has_ended = own.shutdown_timeout(Duration::from_secs(3600));
+                    report.send((poll.is_ready(), has_ended)).unwrap();
+                };
+                pool.execute(move || (at_exit(Box::new(shut_down)), meet()).1);
+            }
+            gate.wait_for_arrivals(2);
+            gate.open();
+            pool.shutdown();
+            assert_eq!(Vec::from_iter(reports.try_iter()), [(true, false); 2]);
+        }
+    });
+}
+
+#[test]
+fn a_shutdown_waits_for_a_worker_whose_index_others_have_had_since() {
+    on_both_engines(|builder| {
+        for at_exit in AT_EXIT {
+            let builder = builder.clone().min_threads(0).num_threads(1);
+            let (pool, gate) = (builder.keep_alive(Duration::ZERO).build(), Gate::new());
+            let wait = gate.job();
+            pool.execute(move || at_exit(Box::new(wait)));
+            gate.wait_for_arrivals(1);
+            for _ in 0..20 {
+                pool.submit(|| ()).join().unwrap();
+                eventually("the worker retires", || pool.stats().threads == 0);
+            }
+            assert!(!pool.shutdown_timeout(Duration::ZERO));
+            gate.open();
+            assert!(pool.shutdown_timeout(Duration::from_secs(3600)));
+        }
+    });
+}
+
+#[test]
+fn the_stacks_of_retired_workers_do_not_pile_up() {
+    common::in_own_process(|| {
+        on_both_engines(|builder| {
+            const STACK: usize = 64 << 20;
+            let builder = builder.min_threads(0).num_threads(1);
+            let pool = (builder.keep_alive(Duration::ZERO).thread_stack_size(STACK)).build();
+            let before = linux::mapped_bytes();
+            for _ in 0..100 {
+                pool.submit(|| ()).join().unwrap();
+                eventually("the worker retires", || pool.stats().threads == 0);
+            }
+            eventually("most stacks are unmapped", || {
+                linux::mapped_bytes() < before + 25 * STACK
+            });
+        });
+    });
+}
+
+// On Rust 1.85, `std` panics if it is asked for a thread once this thread has started one and then begun to exit.
+#[test]
+fn a_call_that_needs_a_thread_at_exit_gets_one_or_does_without() {
+    on_both_engines(|builder| {
+        let (report, reports) = mpsc::channel();
+        let elastic = builder.clone().min_threads(0).num_threads(1).build();
+        let pools = [(); 2].map(|()| builder.clone().num_threads(1).build());
+        let caller = thread::spawn(move || {
+            drop_at_thread_exit(defer(move || {
+                let submitted = elastic.submit(|| ()).join();
+                let timer = elastic.submit_after(Duration::ZERO, || ()).join();
+                let built = builder.num_threads(1).try_build().map(drop);
+                let has_ended = pools[0].shutdown_timeout(Duration::from_secs(3600));
+                let mut future = pools[1].shutdown_async();
+                while common::waiting::poll_with(std::task::Waker::noop(), &mut future).is_pending()
+                {
+                    thread::yield_now();
+                }
+                let errors = [submitted, timer].map(|job| job.err().map(|error| error.to_string()));
+                let build_error = built.err().map(|error| error.to_string());
+                report.send((errors, build_error, has_ended)).unwrap();
+            }));
+            thread::spawn(|| ()).join().unwrap();
+        });
+        caller.join().unwrap();
+        let (errors, build_error, has_ended) = reports.recv().unwrap();
+        assert!(has_ended);
+        for error in errors.into_iter().chain([build_error]).flatten() {
+            assert!(error.contains("thread"), "{error}");
+        }
     });
 }

@@ -6,10 +6,10 @@
 #[path = "../../src/lib.rs"]
 mod shipped;
 
-/// The shipped module, except that our `sync` shadows its own.
+/// The shipped module, except that our `sync` and `native_id` shadow its own.
 mod base {
     pub(crate) use crate::shipped::base::*;
-    pub(crate) use crate::sync;
+    pub(crate) use crate::sync::{self, native_id};
 }
 
 mod models;

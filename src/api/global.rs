@@ -1,6 +1,7 @@
 //! The one pool that every crate in a program can share.
 
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use crate::api::builder::Builder;
 use crate::api::pool::ThreadPool;
@@ -16,9 +17,8 @@ static GLOBAL: OnceLock<ThreadPool> = OnceLock::new();
 /// Other crates may rely on this pool, so it never ends. Closing it or shutting it down panics,
 /// through any clone.
 ///
-/// # Panics
-///
-/// Panics if the pool does not exist yet and a thread cannot be started.
+/// If the first call cannot start its threads, the pool starts them as jobs need them, like an
+/// elastic pool with no minimum. Until one starts, forks and loops run on their caller.
 ///
 /// # Examples
 ///
@@ -27,7 +27,6 @@ static GLOBAL: OnceLock<ThreadPool> = OnceLock::new();
 /// assert_eq!((left, right), (2, 4));
 /// ```
 #[inline]
-#[track_caller]
 pub fn global() -> &'static ThreadPool {
     match GLOBAL.get() {
         Some(pool) => pool,
@@ -36,13 +35,13 @@ pub fn global() -> &'static ThreadPool {
 }
 
 #[cold]
-#[track_caller]
 fn start_default() -> &'static ThreadPool {
-    let built = Builder::new().build_global();
-    match (GLOBAL.get(), built) {
-        (Some(pool), _) => pool,
-        (None, built) => panic!("{}", built.expect_err("the pool would exist")),
+    if Builder::new().build_global().is_err() {
+        let on_demand = Builder::new().min_threads(0).keep_alive(Duration::MAX);
+        // This starts no thread, so it fails only if the pool exists.
+        _ = on_demand.build_global();
     }
+    GLOBAL.get().expect("one of the builds has succeeded")
 }
 
 /// # Starting the global pool

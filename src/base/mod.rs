@@ -10,9 +10,12 @@ pub(crate) mod deadline;
 pub(crate) mod error;
 pub(crate) mod first;
 #[allow(unsafe_code)]
+pub(crate) mod native_id;
+#[allow(unsafe_code)]
 pub(crate) mod once_box;
 pub(crate) mod priority;
 pub(crate) mod sparse_deque;
+pub(crate) mod spawn;
 pub(crate) mod stats;
 pub(crate) mod sync;
 pub(crate) mod unwind;

@@ -54,6 +54,14 @@ pub(crate) fn drop_quietly<T>(value: T) {
     }
 }
 
+/// Returns `output`, once the `rest` of the caller's values have been dropped. Rust leaks a function's result if
+/// a local or an argument then panics in its destructor (rust-lang/rust#47949).
+#[inline]
+pub(crate) fn returning<R>(output: R, rest: impl Sized) -> R {
+    drop(rest);
+    output
+}
+
 /// The text that `panic!` was given.
 pub(crate) fn message(payload: &Payload) -> &str {
     let literal = payload.downcast_ref::<&str>().copied();

@@ -12,6 +12,7 @@ use crate::lane::{Lanes, Room};
 use crate::thread::counts::Event;
 use crate::thread::membership::{self, PoolId, Role};
 use crate::thread::record::Records;
+use crate::thread::thread_set::ThreadSet;
 use crate::wait::stall::Stall;
 use crate::wait::watcher::Watcher;
 
@@ -25,6 +26,7 @@ pub(crate) struct Pool {
     pub(crate) keepers: Keepers,
     pub(crate) sizing: Sizing,
     pub(crate) stall: Arc<Stall>,
+    pub(super) threads: Arc<ThreadSet>,
 }
 
 impl Pool {
@@ -39,6 +41,7 @@ impl Pool {
             keepers: Keepers::default(),
             sizing: Sizing::new(&config, max_workers),
             stall: Arc::default(),
+            threads: ThreadSet::new(),
             config,
         })
     }

@@ -8,6 +8,7 @@
 //! before it runs what it took. Waiters are found in the same way.
 
 use super::pool::Pool;
+use crate::base::sync::atomic::Ordering::Relaxed;
 use crate::store::job::{Kind, Work};
 use crate::thread::level::{LevelId, OpenLevel};
 use crate::thread::membership;
@@ -70,10 +71,17 @@ impl Pool {
         }
     }
 
+    /// Whether the current thread is a worker on its way out. Only a pool that can grow pays for the lock.
+    fn has_retired(&self) -> bool {
+        // Relaxed: a stale answer costs one worker, which retires in its turn.
+        membership::has_retired_from(self.id)
+            || self.sizing.can_grow.load(Relaxed) && self.threads.is_exiting()
+    }
+
     #[inline(never)]
     fn invite(&self, open: OpenLevel<'_>, is_job: bool) {
         // An invitation could start a worker, which would fork as it retired, and so on for ever.
-        let may_invite = is_job || !membership::has_retired_from(self.id);
+        let may_invite = is_job || !self.has_retired();
         let lane = self.lanes.get(open.priority());
         if is_job {
             open.jobs().note_lane_entries(1);

@@ -1,4 +1,4 @@
-//! The pool's threads: the index that each one holds, and waiting for them to start and to end.
+//! The pool's workers: the index that each one holds, and waiting for them to start.
 //!
 //! A thread passes through these steps, in order:
 //!
@@ -9,26 +9,18 @@
 //! | [`Registry::finish_starting`] | itself | its factory has returned, if the pool has one |
 //! | [`Workers::release_slot`] | itself | it is no longer a worker, and the index may be assigned again |
 //! | [`Registry::leave_slot`] | itself | its stop hook has returned |
-//! | dropping [`ExitGuard`] | itself | its other thread-locals have been destroyed |
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::deadline::Deadline;
 use crate::base::error::BoxError;
-use crate::base::sync::thread::{self, JoinHandle};
-use crate::base::sync::{Condvar, Mutex, MutexGuard, local, timeout};
+use crate::base::sync::{Condvar, Mutex, MutexGuard, timeout};
 use crate::base::unwind;
-use crate::wait::wait_list::WaitList;
 
 /// How long a new worker waits for the last thread to leave its slot, before it looks for another.
 const SLOT_TIMEOUT: Duration = Duration::from_millis(50);
-
-/// How long a timed wait allows for joining threads that have all but ended, even past its deadline.
-const JOIN_GRACE: Duration = Duration::from_millis(50);
 
 /// One worker index.
 #[derive(Default)]
@@ -37,8 +29,6 @@ struct WorkerSlot {
     is_assigned: bool,
     /// A thread uses this index. A retired worker still does, until its stop hook has returned.
     is_occupied: bool,
-    /// The latest thread that was spawned for this index.
-    thread: Option<JoinHandle<()>>,
 }
 
 /// The registry's state, which its lock guards.
@@ -49,16 +39,12 @@ pub(super) struct Workers {
     count: usize,
     /// How many of the workers have yet to hear from their factories.
     starting: usize,
-    /// The workers, the threads that have retired but not yet ended, and any that is joining those.
-    threads: usize,
     /// Element `n` is the time since which more than `n` workers have always been idle, whichever
     /// they were. A worker starts and retires idle. Only an elastic pool records the changes between.
     idle_since: VecDeque<Instant>,
     /// Why a factory last failed. Once the pool is built, this is only text.
     factory_error: Option<BoxError>,
     is_built: bool,
-    /// Whether a thread has been started to notify `Registry::ended`.
-    has_notifier: bool,
 }
 
 impl Workers {
@@ -89,14 +75,13 @@ impl Workers {
     pub(super) fn add(
         &mut self,
         has_factory: bool,
-        spawn: impl FnOnce(usize) -> io::Result<JoinHandle<()>>,
+        spawn: impl FnOnce(usize) -> io::Result<()>,
     ) -> io::Result<()> {
         let index = self.find_slot(|slot| !slot.is_assigned);
-        self.slots[index].thread = Some(spawn(index)?);
+        spawn(index)?;
         self.slots[index].is_assigned = true;
         self.count += 1;
         self.starting += usize::from(has_factory);
-        self.threads += 1;
         self.mark_idle();
         Ok(())
     }
@@ -138,11 +123,8 @@ impl Workers {
 
 pub(super) struct Registry {
     workers: Mutex<Workers>,
-    /// A slot that is waited for has been left, a factory has returned, the pool has closed, or the
-    /// last thread has ended.
+    /// A slot that is waited for has been left, a factory has returned, or the pool has closed.
     changed: Condvar,
-    /// For the futures that wait until every thread has ended.
-    pub(super) ended: Arc<WaitList>,
 }
 
 impl Registry {
@@ -150,7 +132,6 @@ impl Registry {
         Self {
             workers: Mutex::new(Workers::default()),
             changed: Condvar::new(),
-            ended: Arc::default(),
         }
     }
 
@@ -163,20 +144,11 @@ impl Registry {
         self.changed.wait(workers, None)
     }
 
-    /// Ends each `wait` by a caller that found the pool open.
+    /// Ends each `wait` by a caller that found the pool open, and sees any worker that such a caller has started.
     pub(super) fn notify_closed(&self) {
-        // Such a caller holds the lock from finding the pool open until it waits.
+        // Such a caller holds the lock from finding the pool open until it waits or has spawned.
         drop(self.lock());
         self.changed.notify_all();
-    }
-
-    /// Counts the current thread out when it ends. A new thread calls this before anything else.
-    pub(super) fn watch_exit(this: &Arc<Self>) {
-        local! {
-            /// The thread's first thread-local with a destructor, and so the last to be destroyed.
-            static EXIT_GUARD: Cell<Option<ExitGuard>> = const { Cell::new(None) };
-        }
-        EXIT_GUARD.with(|guard| guard.set(Some(ExitGuard(Arc::clone(this)))));
     }
 
     /// Occupies the slot that the current thread was assigned, and returns its index. If the last
@@ -234,87 +206,5 @@ impl Registry {
         }
         workers.is_built = true;
         workers.factory_error.take().map_or(Ok(()), Err)
-    }
-
-    /// Returns whether every thread ended in time, the destructors of its thread-locals included.
-    pub(super) fn wait_until_ended(this: &Arc<Self>, deadline: Deadline) -> bool {
-        let Some(mut workers) = this.wait_for_exit_guards(this.lock(), deadline) else {
-            return false;
-        };
-        // The guards are not enough: `std` does not promise the order of destructors, and those of
-        // pthread keys come later still.
-        let threads = workers.slots.iter_mut().map(|slot| slot.thread.take());
-        let threads = Vec::from_iter(threads.flatten());
-        if threads.is_empty() {
-            return true;
-        }
-        workers.threads += 1;
-        drop(workers);
-        let joining = ExitGuard(Arc::clone(this));
-        let join_all = move || {
-            threads
-                .into_iter()
-                .for_each(|thread| unwind::drop_quietly(thread.join()));
-            drop(joining);
-        };
-
-        if deadline.is_never() {
-            join_all();
-            return true;
-        }
-        // A join has no timeout, so another thread does it. If none can be started, the workers are
-        // left to end by themselves.
-        drop(thread::Builder::new().spawn(join_all));
-        let deadline = deadline.later_of(Deadline::after(JOIN_GRACE));
-        this.wait_for_exit_guards(this.lock(), deadline).is_some()
-    }
-
-    /// As `wait_until_ended`, without blocking. If this returns false, `ended` will be notified. That takes a thread,
-    /// since a waker may need thread-locals that the last worker no longer has.
-    pub(super) fn has_ended(this: &Arc<Self>) -> bool {
-        let mut workers = this.lock();
-        if workers.threads == 0 && workers.slots.iter().all(|slot| slot.thread.is_none()) {
-            return true;
-        }
-        let registry = Arc::clone(this);
-        let notify = move || {
-            Self::wait_until_ended(&registry, Deadline::NEVER);
-            registry.ended.notify_all();
-        };
-        workers.has_notifier = workers.has_notifier || thread::Builder::new().spawn(notify).is_ok();
-        let (has_notifier, have_exited) = (workers.has_notifier, workers.threads == 0);
-        drop(workers);
-        if !has_notifier {
-            // With no thread to be had, the futures poll until the workers have all but ended.
-            this.ended.notify_all();
-        }
-        !has_notifier && have_exited
-    }
-
-    fn wait_for_exit_guards<'a>(
-        &self,
-        mut workers: MutexGuard<'a, Workers>,
-        deadline: Deadline,
-    ) -> Option<MutexGuard<'a, Workers>> {
-        while workers.threads > 0 {
-            if deadline.has_passed() {
-                return None;
-            }
-            workers = self.changed.wait(workers, deadline.remaining());
-        }
-        Some(workers)
-    }
-}
-
-/// Counts a thread out when it is dropped.
-struct ExitGuard(Arc<Registry>);
-
-impl Drop for ExitGuard {
-    fn drop(&mut self) {
-        let mut workers = self.0.lock();
-        workers.threads -= 1;
-        if workers.threads == 0 {
-            self.0.changed.notify_all();
-        }
     }
 }

@@ -28,7 +28,7 @@ use crate::base::deadline::Deadline;
 use crate::base::error::{BoxError, BuildError, BuildFault, RejectReason};
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::base::sync::atomic::fence;
-use crate::base::sync::{between_seq_cst, thread};
+use crate::base::sync::between_seq_cst;
 use crate::base::unwind::defer;
 use crate::lane::Lane;
 use crate::thread::counts::Event;
@@ -219,10 +219,8 @@ impl Pool {
     fn spawn_worker(&self, workers: &mut Workers) -> io::Result<()> {
         workers.add(self.config.factory.is_some(), |index| {
             let stack_size = stack::worker_stack_size(self.config.thread_stack_size);
-            let mut builder = thread::Builder::new().stack_size(stack_size);
-            if let Some(name) = &self.config.thread_name {
-                builder = builder.name(name.for_worker(index)?);
-            }
+            let name = self.config.thread_name.as_ref();
+            let name = name.map(|name| name.for_worker(index)).transpose()?;
             let pool = self.to_arc();
             let main = move || {
                 let _retired = defer(|| pool.stall.block());
@@ -231,7 +229,8 @@ impl Pool {
                 });
             };
             self.stall.unblock();
-            (builder.spawn(move || stack::with_size(stack_size, main)))
+            let main = move || stack::with_size(stack_size, main);
+            (self.threads.spawn(name.as_deref(), stack_size, main))
                 .inspect_err(|_| self.stall.block())
         })
     }

@@ -5,7 +5,6 @@ use std::task::{Poll, Waker};
 
 use super::end::{Fate, Taken, Waited};
 use super::pool::Pool;
-use super::registry::Registry;
 use crate::base::deadline::Deadline;
 use crate::base::error::JobFault;
 use crate::base::unwind;
@@ -20,7 +19,7 @@ impl Pool {
     #[track_caller]
     pub(crate) fn join(&self, deadline: Deadline) -> bool {
         assert!(
-            self.role().may_join(),
+            self.role() == Role::External,
             "a pool cannot be joined from its own worker or fork, which would wait for itself"
         );
         self.lanes.join(deadline)
@@ -34,9 +33,7 @@ impl Pool {
 
     fn close_lanes(&self) {
         self.lanes.close();
-        if self.config.factory.is_some() {
-            self.sizing.registry.notify_closed();
-        }
+        self.sizing.registry.notify_closed();
     }
 
     /// Closes the pool, drops all that waits, and returns how many jobs that was.
@@ -83,7 +80,7 @@ impl Pool {
     /// For a closed pool. Returns whether its threads ended in time. On one of those threads, or on one
     /// that is discarding the backlog, it returns false at once.
     pub(crate) fn wait_until_ended(&self, deadline: Deadline) -> bool {
-        let wait = || Registry::wait_until_ended(&self.sizing.registry, deadline);
+        let wait = || self.threads.wait(deadline);
         self.role() == Role::External
             && if deadline.is_never() {
                 signal::while_blocked(wait)
@@ -94,9 +91,8 @@ impl Pool {
 
     /// As `wait_until_ended`, for a future, which keeps its `watch`.
     pub(crate) fn poll_ended(&self, watch: &mut Option<Watch>, waker: &Waker) -> Poll<()> {
-        let registry = &self.sizing.registry;
-        *watch = Some(Watch::new(Arc::clone(&registry.ended), waker.clone()));
-        match self.role().holds_up_jobs() || Registry::has_ended(registry) {
+        *watch = Some(Watch::new(Arc::clone(&self.threads.ended), waker.clone()));
+        match self.role().holds_up_jobs() || self.threads.poll() {
             true => Poll::Ready(()),
             false => Poll::Pending,
         }

@@ -1,6 +1,5 @@
 //! How many workers a pool has and should have. This answers spawn, retire or wait, and does none of them.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -22,8 +21,7 @@ pub(super) enum IdleAction {
 }
 
 pub(crate) struct Sizing {
-    /// In an `Arc` of its own, because a thread needs it to its very end.
-    pub(super) registry: Arc<Registry>,
+    pub(super) registry: Registry,
     /// The fewest workers, or `None` for a fixed pool, which always keeps its maximum.
     min: Option<usize>,
     keep_alive: Duration,
@@ -49,7 +47,7 @@ impl Sizing {
         // A full lane is past any threshold.
         let below_full = config.queue_capacity.unwrap_or(usize::MAX) - 1;
         Self {
-            registry: Arc::new(Registry::new()),
+            registry: Registry::new(),
             min: config.min_threads.filter(|&min| min < max),
             keep_alive: config.keep_alive.unwrap_or(DEFAULT_KEEP_ALIVE),
             grow_threshold: config.grow_threshold.min(below_full) as u64,

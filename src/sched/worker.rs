@@ -7,7 +7,6 @@ use super::end::Waited;
 use super::frame::as_root;
 use super::pool::Pool;
 use super::recruit::Invitation;
-use super::registry::Registry;
 use super::sizing::IdleAction;
 use crate::base::config::{Factory, ThreadHook};
 use crate::base::deadline::Deadline;
@@ -23,7 +22,6 @@ use crate::thread::record::Lease;
 
 pub(super) fn main(pool: &Pool, index: usize) {
     let (config, registry) = (&pool.config, &pool.sizing.registry);
-    Registry::watch_exit(registry);
     let index = registry.acquire_slot(index, || pool.sizing.max());
     let lease = pool.records.lease_for_worker(index);
     let call = |hook: &Option<ThreadHook>| {
@@ -49,7 +47,6 @@ pub(super) fn main(pool: &Pool, index: usize) {
         },
     );
     drop(lease);
-    membership::mark_exiting(pool.id);
     registry.leave_slot(index);
 }
 

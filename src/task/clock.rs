@@ -16,7 +16,8 @@ use super::home::Home;
 use super::timers::{Time, Timers, first_due};
 use crate::base::deadline::Deadline;
 use crate::base::error::RejectReason;
-use crate::base::sync::thread::{self, Thread};
+use crate::base::spawn::spawn;
+use crate::base::sync::thread::Thread;
 use crate::base::sync::{UNDER_LOOM, timeout};
 use crate::lane::Room;
 use crate::sched::{Fate, Keeper, Pool};
@@ -156,8 +157,9 @@ impl Home {
         if timers.thread.is_none() {
             // A sleep may outlive the pool.
             let (home, pool) = (Arc::clone(self), self.pool.upgrade());
-            let builder = thread::Builder::new().name("millpond-timer".into());
-            let spawned = builder.spawn(move || home.keep_time(pool.as_deref()));
+            let spawned = spawn(Some("millpond-timer"), None, move || {
+                home.keep_time(pool.as_deref())
+            });
             timers.thread = Some(spawned.map_err(RejectReason::NoThread)?.thread().clone());
         }
         Ok(())

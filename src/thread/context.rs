@@ -1,6 +1,7 @@
 //! The one thread-local that says what the current thread is doing.
 //!
-//! It has no destructor, so the destructors of other thread-locals can still use a pool.
+//! It has no destructor, so the destructors of other thread-locals can still use a pool. Some platforms reset it
+//! before those run, so it holds nothing that must outlast the thread's function.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -21,10 +22,11 @@ pub(crate) enum Innermost {
     Chain,
     Future,
     Nesting,
+    Identity,
 }
 
 impl Innermost {
-    const COUNT: usize = 7;
+    const COUNT: usize = 8;
 
     /// Null, or the value of a call of `set` that encloses this call.
     #[inline(always)]
@@ -44,8 +46,6 @@ impl Innermost {
 
 pub(super) struct Context {
     innermost: [Cell<*const ()>; Innermost::COUNT],
-    /// The id of the pool that this thread has been a worker of, once it has left.
-    pub(super) former_pool: Cell<Option<u64>>,
     /// Which of the guests' records is likely to be in this thread's cache.
     pub(super) last_record: Cell<usize>,
     /// What the pool's factory made on this worker, which takes it out again before it exits.
@@ -56,7 +56,6 @@ local! {
     static CONTEXT: Context = const {
         Context {
             innermost: [const { Cell::new(ptr::null()) }; Innermost::COUNT],
-            former_pool: Cell::new(None),
             last_record: Cell::new(0),
             worker_state: RefCell::new(ManuallyDrop::new(None)),
         }
@@ -69,23 +68,22 @@ pub(super) fn with<R>(access: impl FnOnce(&Context) -> R) -> R {
 }
 
 /// What a thread is doing, for another thread that takes over its work for a while.
-pub(super) struct Loan([*const (); Innermost::COUNT], Option<u64>);
+pub(super) struct Loan([*const (); Innermost::COUNT]);
 
 // SAFETY: the values are not `Sync`, but `enter` requires that only one thread use them at a time.
 unsafe impl Send for Loan {}
 
 impl Loan {
     pub(super) fn new() -> Self {
-        let innermost = with(|context| context.innermost.each_ref().map(Cell::get));
-        Self(innermost, with(|context| context.former_pool.get()))
+        Self(with(|context| context.innermost.each_ref().map(Cell::get)))
     }
 
-    /// Calls `f` on a new thread, as if that were the lender.
+    /// Calls `f` on an idle thread, as if that were the lender.
     ///
     /// # Safety
     ///
     /// The lender does nothing from `new` until this has returned.
-    pub(super) unsafe fn enter<R>(self, f: impl FnOnce() -> R) -> R {
+    pub(super) unsafe fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
         let set_all = |values: [_; Innermost::COUNT]| {
             with(|context| {
                 context
@@ -96,7 +94,6 @@ impl Loan {
             });
         };
         set_all(self.0);
-        with(|context| context.former_pool.set(self.1));
         let _give_back = defer(|| set_all([ptr::null(); Innermost::COUNT]));
         f()
     }

@@ -9,7 +9,7 @@ use std::iter;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::context::{self, Innermost};
+use super::context::Innermost;
 use super::counts::Event;
 use super::record::Lease;
 
@@ -43,19 +43,13 @@ pub(crate) enum Role {
     /// A thread from outside that is calling the waker of a sleep, or of a submitter whose turn has come. Room
     /// may depend on this thread, and so may idleness, but no job does.
     Waking,
-    /// A former worker, in the destructors of its thread-locals.
-    Exiting,
 }
 
 impl Role {
     /// Whether the pool's jobs may be waiting for this very thread, which must not wait for them.
     #[inline]
     pub(crate) fn holds_up_jobs(self) -> bool {
-        !matches!(self, Self::External | Self::Waking | Self::Exiting)
-    }
-
-    pub(crate) fn may_join(self) -> bool {
-        matches!(self, Self::External | Self::Exiting)
+        !matches!(self, Self::External | Self::Waking)
     }
 
     pub(crate) fn is_busy(self) -> bool {
@@ -175,32 +169,14 @@ pub(crate) fn is_working_in(pool: PoolId) -> bool {
 
 pub(crate) fn has_retired_from(pool: PoolId) -> bool {
     let is_retired = |member: &Membership<'_>| member.role.get() == Role::Retired;
-    is_exiting(pool) || with_innermost(|innermost| all_of(pool, innermost).any(is_retired))
-}
-
-#[inline]
-fn is_exiting(pool: PoolId) -> bool {
-    context::with(|context| context.former_pool.get()) == Some(pool.0)
+    with_innermost(|innermost| all_of(pool, innermost).any(is_retired))
 }
 
 #[inline]
 pub(crate) fn role(pool: PoolId) -> Role {
-    with(pool, |member| match member {
-        Some(member) => member.role.get(),
-        None if is_exiting(pool) => Role::Exiting,
-        None => Role::External,
+    with(pool, |member| {
+        member.map_or(Role::External, |member| member.role.get())
     })
-}
-
-/// Gives the current thread the role of `Exiting` in `pool`, once it is no longer a member.
-pub(crate) fn mark_exiting(pool: PoolId) {
-    context::with(|context| context.former_pool.set(Some(pool.0)));
-}
-
-/// The pool that cannot end before the current thread has.
-pub(super) fn pool_held_up() -> Option<PoolId> {
-    let former = context::with(|context| context.former_pool.get()).map(PoolId);
-    former.or(with_innermost(|innermost| Some(innermost?.pool)))
 }
 
 /// Counts `event` for the job that the current thread is running.

@@ -2,16 +2,13 @@
 //!
 //! A chain of jobs that each join, cancel or submit the next is flat in the user's code, but the
 //! pool turns it into recursion. Every such step goes through [`nest`]. When the stack is getting
-//! full, the next step runs on a new thread, while the current one waits and lends it its context.
+//! full, the next step runs on a helper thread, while the current one waits and lends it its context.
 
-use std::thread::{self, JoinHandle};
-use std::{env, panic, ptr};
+use std::{env, ptr};
 
-use super::context::{Innermost, Loan};
-use super::membership;
+use super::context::Innermost;
+use super::helper;
 use crate::base::sync::UNDER_LOOM;
-use crate::base::unwind;
-use crate::wait::signal;
 
 /// `std`'s stack size, unless `RUST_MIN_STACK` is set.
 const DEFAULT_STACK_SIZE: usize = 2 << 20;
@@ -23,8 +20,12 @@ const RESERVE: usize = 64 << 10;
 /// The most that is added for nested steps, since a very large stack may be near a limit already.
 const MAX_ADDED: usize = 8 << 20;
 
-/// The size that is assumed of a stack that the pool did not make. Nested steps use half of any stack.
-const FOREIGN_SIZE: usize = 128 << 10;
+/// A stack that the pool did not make is taken to have `std`'s size, unless a chain grows on it. A chain does not
+/// end by itself, so it must fit the smallest stack that is usual, which is musl's.
+const SMALLEST_FOREIGN_SIZE: usize = 128 << 10;
+
+/// From this depth, nested steps are a chain.
+const CHAIN_DEPTH: usize = 8;
 
 /// A helper thread's stack is only address space until it is used, and a large one means fewer threads.
 const MIN_HELPER_SIZE: usize = 16 << 20;
@@ -56,10 +57,20 @@ impl Nesting {
         self.base.abs_diff(stack_address())
     }
 
+    /// Whether the next step must move. Nested steps use at most half of a stack.
+    #[inline]
+    fn is_full(self) -> bool {
+        let size = match self.is_foreign && self.depth >= CHAIN_DEPTH {
+            true => SMALLEST_FOREIGN_SIZE,
+            false => self.size,
+        };
+        self.depth >= MIN_DEPTH && self.used() > size / 2
+    }
+
     #[inline]
     fn from_here(size: Option<usize>) -> Self {
         let (depth, base) = (0, stack_address());
-        let (is_foreign, size) = (size.is_none(), size.unwrap_or(FOREIGN_SIZE));
+        let (is_foreign, size) = (size.is_none(), size.unwrap_or(DEFAULT_STACK_SIZE));
         Self {
             depth,
             base,
@@ -88,7 +99,7 @@ pub(crate) fn with_size<R>(size: usize, main: impl FnOnce() -> R) -> R {
 #[inline]
 pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
     let outer = Nesting::current();
-    if outer.depth >= MIN_DEPTH && outer.used() > outer.size / 2 && !UNDER_LOOM {
+    if outer.is_full() && !UNDER_LOOM {
         return continue_on_helper_thread(outer.size.max(MIN_HELPER_SIZE), step);
     }
     let depth = outer.depth + 1;
@@ -96,13 +107,13 @@ pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
 }
 
 /// Calls `work` where it has this much stack, and so has each step nested in it. That is on another thread if
-/// need be, or if this stack is nearly full. A thread that the pool did not start is taken to have `std`'s default.
+/// need be, or if this stack is nearly full.
 #[inline]
 pub(crate) fn with_room<R: Send>(room: usize, work: impl FnOnce() -> R + Send) -> R {
     let outer = Nesting::current();
     let left = outer.size.saturating_sub(outer.used());
     let has_room = match outer.is_foreign {
-        true => room <= DEFAULT_STACK_SIZE,
+        true => room <= outer.size,
         false => room <= left.min(outer.size / 2) && left > outer.size / 8,
     };
     if has_room || UNDER_LOOM {
@@ -115,26 +126,7 @@ pub(crate) fn with_room<R: Send>(room: usize, work: impl FnOnce() -> R + Send) -
 #[cold]
 #[inline(never)]
 fn continue_on_helper_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send) -> R {
-    let mut step = Some(step);
-    let mut take_step = || step.take().expect("a step runs once")();
-    let (loan, pool, observer) = (Loan::new(), membership::pool_held_up(), signal::observer());
-    let helper = || {
-        // The lender waits for this thread's thread-locals too, so those must not wait for the pool.
-        let _exit = unwind::defer(|| pool.into_iter().for_each(membership::mark_exiting));
-        // SAFETY: the lender only joins this thread.
-        signal::observed_by(observer, || unsafe {
-            loan.enter(|| with_size(size, &mut take_step))
-        })
-    };
-    let builder = thread::Builder::new().stack_size(size);
-    // `thread::scope` would leave this thread a park token, and panics late in a thread's exit.
-    // SAFETY: the thread is joined before anything that it borrows ends, and nothing unwinds first.
-    match unwind::forbid(|| unsafe { builder.spawn_unchecked(helper) }.map(JoinHandle::join)) {
-        Ok(Ok(output)) => output,
-        Ok(Err(payload)) => panic::resume_unwind(payload),
-        // With no thread to be had, the rest of this stack is the best that there is.
-        Err(_) => take_step(),
-    }
+    helper::run(size, || with_size(size, step))
 }
 
 /// The stack pointer itself where it can be read, since AddressSanitizer moves locals off the stack.

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use crate::base::deadline::Deadline;
+use crate::base::spawn::spawn;
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::base::sync::{Condvar, Mutex, futex, local, thread};
+use crate::base::sync::{Condvar, Mutex, futex, local};
 use crate::base::unwind::defer;
 
 const EMPTY: u32 = 0;
@@ -43,7 +44,7 @@ pub(crate) fn observer() -> Option<Arc<dyn Observer>> {
         .ok()?
 }
 
-/// Calls the main function of a thread.
+/// Calls `main` on a thread that has no observer.
 pub(crate) fn observed_by<R>(observer: Option<Arc<dyn Observer>>, main: impl FnOnce() -> R) -> R {
     let set = |new| OBSERVER.with(|observer| **observer.borrow_mut() = new);
     set(observer);
@@ -76,10 +77,7 @@ impl Wake for Signal {
                 // The waiter holds the lock for only a few instructions, but it may be suspended
                 // there, and a worker must not wait for it. So a new thread does the waiting.
                 let this = Arc::clone(&self);
-                if thread::Builder::new()
-                    .spawn(move || this.notify_condvar())
-                    .is_err()
-                {
+                if spawn(Some("millpond-waker"), None, move || this.notify_condvar()).is_err() {
                     self.notify_condvar();
                 }
             }

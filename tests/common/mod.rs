@@ -74,6 +74,11 @@ pub fn this_program() -> Command {
 /// For tests that measure or restrict the whole process. A lock would not do: the harness starts
 /// threads and allocates for the tests that wait on it.
 pub fn in_own_process(test: impl FnOnce()) {
+    in_own_process_with(&[], test);
+}
+
+/// As `in_own_process`, with these environment variables.
+pub fn in_own_process_with(variables: &[(&str, &str)], test: impl FnOnce()) {
     const IS_CHILD: &str = "MILLPOND_TEST_CHILD";
     if env::var_os(IS_CHILD).is_some() {
         return test();
@@ -85,6 +90,7 @@ pub fn in_own_process(test: impl FnOnce()) {
         .args([current.name().unwrap(), "--exact"])
         .args(["--include-ignored", "--nocapture"])
         .env(IS_CHILD, "1")
+        .envs(variables.iter().copied())
         .output()
         .unwrap();
 

@@ -7,6 +7,7 @@ pub(crate) mod futex;
 #[path = "../../../src/base/sync/lock.rs"]
 mod lock;
 mod mutex;
+pub(crate) mod native_id;
 pub(crate) mod spurious;
 pub(crate) mod thread;
 

@@ -87,7 +87,7 @@ impl ThreadPool {
             None => Ok(outcomes.into_iter().filter_map(Outcome::ok).collect()),
             Some(node) => {
                 let error = StepError::new(graph.keys[node].clone(), outcomes.swap_remove(node));
-                Err(error.expect("the step has failed"))
+                unwind::returning(Err(error.expect("the step has failed")), outcomes)
             }
         }
     }
@@ -209,6 +209,6 @@ where
             // It was ready and left no failure, so it was dropped from the queue.
             None => Outcome::Aborted(JobError(JobFault::Discarded)),
         };
-        results.zip(self.unmet).map(outcome).collect()
+        unwind::returning(results.zip(self.unmet).map(outcome).collect(), self.step)
     }
 }

@@ -6,6 +6,7 @@ use super::run::Outputs;
 use super::tree::Forest;
 use crate::api::pool::ThreadPool;
 use crate::base::first::First;
+use crate::base::unwind;
 use crate::sched::ChunkLen;
 
 /// # Parallel loops
@@ -74,7 +75,7 @@ impl ThreadPool {
         self.with_loop(items, |items| {
             items.run(|run| run.try_for_each(&f, |failure| error.set(failure)))
         });
-        error.take().map_or(Ok(()), Err)
+        unwind::returning(error.take().map_or(Ok(()), Err), f)
     }
 
     /// Calls `f` on each of the [`Items`] in parallel, and returns the results in the same order.
@@ -96,7 +97,8 @@ impl ThreadPool {
         F: Fn(I::Item) -> T + Sync,
         T: Send,
     {
-        self.with_loop(items, |items| collect::map_collect(items, &f))
+        let results = self.with_loop(items, |items| collect::map_collect(items, &f));
+        unwind::returning(results, f)
     }
 
     /// Calls `map` on each of the [`Items`] in parallel, and combines the results with `reduce`.
@@ -126,7 +128,7 @@ impl ThreadPool {
         R: Fn(T, T) -> T + Sync,
         T: Send,
     {
-        self.with_loop(items, |items| {
+        let total = self.with_loop(items, |items| {
             let outputs = Outputs::<Forest<T>>::new();
             items.run(|run| {
                 outputs.fold(
@@ -143,7 +145,8 @@ impl ThreadPool {
             outputs
                 .combine(self, |left, right| left.append(right, &reduce))?
                 .finish(&reduce)
-        })
+        });
+        unwind::returning(total, (map, reduce))
     }
 
     /// Adds the [`Items`] to a few accumulators in parallel, and combines those into one.
@@ -178,7 +181,7 @@ impl ThreadPool {
         C: Fn(A, A) -> A + Sync,
         A: Send,
     {
-        self.with_loop(items, |items| {
+        let total = self.with_loop(items, |items| {
             let outputs = Outputs::new();
             items.run(|run| {
                 outputs.fold(run, ChunkLen::Known, &init, |accumulator, chunk, _| {
@@ -186,6 +189,7 @@ impl ThreadPool {
                 })
             });
             outputs.combine(self, &combine).unwrap_or_else(&init)
-        })
+        });
+        unwind::returning(total, (init, fold, combine))
     }
 }

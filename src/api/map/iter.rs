@@ -2,7 +2,7 @@
 
 use std::iter::FusedIterator;
 use std::sync::Arc;
-use std::{fmt, panic, thread};
+use std::{fmt, panic};
 
 use super::input::Input;
 use super::reader::{Background, Reader, Spawn};
@@ -11,6 +11,7 @@ use crate::api::pool::ThreadPool;
 use crate::api::scope::Scope;
 use crate::base::deadline::Deadline;
 use crate::base::error::JobError;
+use crate::base::spawn::spawn;
 use crate::base::unwind::Reporter;
 use crate::sched::Pool;
 use crate::task::EndNotice;
@@ -22,6 +23,7 @@ use crate::wait::watcher::Watcher;
 
 const LOOK_AHEAD_PER_WORKER: usize = 4;
 const MAX_DEFAULT_LOOK_AHEAD: usize = 1024;
+const READER: &str = "millpond-reader";
 
 /// # Mapping a stream
 impl ThreadPool {
@@ -54,7 +56,7 @@ impl ThreadPool {
                 Some(notice) => pool.submit(notice.attach(job)).0,
             }
         };
-        let spawn: Spawn<'static> = Box::new(|read| reader_thread().spawn(read).map(drop));
+        let spawn: Spawn<'static> = Box::new(|read| spawn(Some(READER), None, read).map(drop));
         Map::new(self.pool(), None, spawn, items.into_iter(), f, submit)
     }
 }
@@ -85,13 +87,9 @@ impl<'scope> Scope<'scope, '_> {
             }
         };
         let scope = Some(self.cancellation());
-        let spawn: Spawn<'scope> = Box::new(|read| self.spawn_thread(reader_thread(), read));
+        let spawn: Spawn<'scope> = Box::new(|read| self.spawn_thread(READER, read));
         Map::new(self.pool(), scope, spawn, items.into_iter(), f, submit)
     }
-}
-
-fn reader_thread() -> thread::Builder {
-    thread::Builder::new().name("millpond-reader".into())
 }
 
 /// An iterator over the results of [`ThreadPool::map`] or [`Scope::map`].

@@ -53,8 +53,8 @@ impl ThreadPool {
         });
         let output = match first.take() {
             None => Ok(Ok(output.expect("the body has not failed"))),
-            Some(Failure::Panic(payload)) => Err(payload),
-            Some(Failure::Error(error)) => Ok(Err(error)),
+            Some(Failure::Panic(payload)) => unwind::returning(Err(payload), output),
+            Some(Failure::Error(error)) => unwind::returning(Ok(Err(error)), output),
         };
         let has_error = matches!(output, Ok(Err(_)));
         require_all(failures.raise(&self.pool().config.reporter, output, has_error))

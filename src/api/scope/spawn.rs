@@ -3,12 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io, panic, thread};
+use std::{fmt, io, mem, panic};
 
 use super::state::{ScopeRef, ScopeState};
 use crate::api::pool::ThreadPool;
 use crate::base::deadline::Deadline;
 use crate::base::error::JobError;
+use crate::base::spawn::spawn;
 use crate::base::unwind;
 use crate::sched::Pool;
 use crate::task::RawHandle;
@@ -181,20 +182,22 @@ impl<'scope> Scope<'scope, '_> {
     /// Starts a thread that the scope waits for, as for a job. `main` must not unwind.
     pub(crate) fn spawn_thread(
         &'scope self,
-        builder: thread::Builder,
+        name: &str,
         main: impl FnOnce() + Send + 'scope,
     ) -> io::Result<()> {
         let (jobs, pool) = (self.state.group.jobs, self.pool().to_arc());
         jobs.add_job();
-        let main = move || {
+        let main: Box<dyn FnOnce() + Send + 'scope> = Box::new(move || {
             unwind::forbid(main);
             jobs.end_job();
             // The owner's wait list is the pool's.
             drop(pool);
-        };
+        });
         // SAFETY: the scope has counted the thread, which has dropped all that it borrows before it is counted out.
-        let spawned = unsafe { builder.spawn_unchecked(main) };
-        spawned.map(drop).inspect_err(|_| jobs.end_job())
+        let main: Box<dyn FnOnce() + Send> = unsafe { mem::transmute(main) };
+        spawn(Some(name), None, main)
+            .map(drop)
+            .inspect_err(|_| jobs.end_job())
     }
 
     pub(crate) fn pool(&self) -> &'scope Pool {
