@@ -155,7 +155,7 @@ fn the_stacks_of_retired_workers_do_not_pile_up() {
     });
 }
 
-// On Rust 1.85, `std` panics if it is asked for a thread once this thread has started one and then begun to exit.
+// On Rust 1.85, `std` panics if it is asked for a thread once its own thread-locals have been destroyed.
 #[test]
 fn a_call_that_needs_a_thread_at_exit_gets_one_or_does_without() {
     on_both_engines(|builder| {
@@ -163,7 +163,7 @@ fn a_call_that_needs_a_thread_at_exit_gets_one_or_does_without() {
         let elastic = builder.clone().min_threads(0).num_threads(1).build();
         let pools = [(); 2].map(|()| builder.clone().num_threads(1).build());
         let caller = thread::spawn(move || {
-            drop_at_thread_exit(defer(move || {
+            at_late_exit(move || {
                 let submitted = elastic.submit(|| ()).join();
                 let timer = elastic.submit_after(Duration::ZERO, || ()).join();
                 let built = builder.num_threads(1).try_build().map(drop);
@@ -176,8 +176,7 @@ fn a_call_that_needs_a_thread_at_exit_gets_one_or_does_without() {
                 let errors = [submitted, timer].map(|job| job.err().map(|error| error.to_string()));
                 let build_error = built.err().map(|error| error.to_string());
                 report.send((errors, build_error, has_ended)).unwrap();
-            }));
-            thread::spawn(|| ()).join().unwrap();
+            });
         });
         caller.join().unwrap();
         let (errors, build_error, has_ended) = reports.recv().unwrap();
