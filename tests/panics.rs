@@ -272,7 +272,18 @@ fn a_result_is_dropped_if_a_destructor_panics_as_the_call_returns() {
     }
 
     type Call = fn(&ThreadPool, Bomb, &(dyn Fn() -> DropToken + Sync));
-    let calls: [Call; 7] = [
+    let calls: [Call; 8] = [
+        |pool, bomb, make| {
+            // The loop drops the rest of the failed item's chunk.
+            let mut items = Vec::from_iter((0..10_000).map(|_| None));
+            items[5001] = Some(bomb);
+            let gate = common::occupy(pool, 1);
+            let _open = common::defer(|| gate.open());
+            _ = pool.try_for_each((0..10_000, items), |(n, _)| match n {
+                5000 => Err(make()),
+                _ => Ok(()),
+            });
+        },
         |pool, bomb, make| _ = pool.try_for_each(0..1, holding(bomb, |_| Err(make()))),
         |pool, bomb, make| _ = pool.map_collect(0..1, holding(bomb, |_| make())),
         |pool, bomb, make| _ = pool.map_reduce(0..1, holding(bomb, |_| make()), |a, _| a),

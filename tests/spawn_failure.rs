@@ -5,20 +5,26 @@
 mod common;
 
 use std::error::Error;
-use std::io;
+use std::sync::mpsc;
 use std::time::Duration;
+use std::{io, thread};
 
 use common::{
     Counter, defer, eventually, in_own_process, in_own_process_with, linux, occupy,
     on_both_engines, panic_message,
 };
-use millpond::global;
+use millpond::{ThreadPool, global};
 
 /// Large enough that a limit on address space stops new threads and nothing else.
 const STACK: usize = 256 << 20;
 
 /// Runs `f` with address space left for at most `stacks` more threads of size `STACK`.
 fn with_room_for(stacks: usize, f: impl FnOnce()) {
+    // glibc maps its arenas 64 MiB at a time, so it cannot use up a margin of half that.
+    with_margin(stacks * STACK + (32 << 20), f);
+}
+
+fn with_margin(margin: usize, f: impl FnOnce()) {
     fn set_limit(limit: libc::rlimit) {
         // SAFETY: the pointer is to a live `rlimit`.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
@@ -32,8 +38,7 @@ fn with_room_for(stacks: usize, f: impl FnOnce()) {
     let status = unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut original) };
     assert_eq!(status, 0);
 
-    // glibc maps its arenas 64 MiB at a time, so it cannot use up a margin of half that.
-    let bytes = linux::mapped_bytes() + stacks * STACK + (32 << 20);
+    let bytes = linux::mapped_bytes() + margin;
     set_limit(libc::rlimit {
         rlim_cur: bytes.try_into().unwrap(),
         ..original
@@ -186,12 +191,47 @@ fn an_elastic_pool_that_cannot_grow_leaves_the_backlog_to_its_workers() {
 }
 
 #[test]
+fn a_chain_tries_again_after_a_helper_has_failed_to_start() {
+    /// Drops the `limit` once the chain is well past half of the worker's stack.
+    fn descend(pool: ThreadPool, foot: usize, left: usize, mut limit: Option<mpsc::Sender<()>>) {
+        if foot.abs_diff(std::ptr::from_ref(&left).addr()) > 2500 << 10 {
+            if let Some(limit) = limit.take() {
+                drop(limit);
+                eventually("a thread can start", || {
+                    let thread = thread::Builder::new().stack_size(STACK);
+                    thread.spawn(|| ()).is_ok()
+                });
+            }
+        }
+        if left > 0 {
+            let own = pool.clone();
+            let next = pool.submit(move || descend(own, foot, left - 1, limit));
+            next.join().unwrap();
+        }
+    }
+
+    in_own_process(|| {
+        on_both_engines(|builder| {
+            let (pool, (limit, lifted)) = (builder.num_threads(1).build(), mpsc::channel());
+            let (own, gate) = (pool.clone(), occupy(&pool, 1));
+            let chain = pool.submit(move || {
+                let foot = 0_u8;
+                descend(own, std::ptr::from_ref(&foot).addr(), 20_000, Some(limit));
+            });
+            with_margin(8 << 20, || (gate.open(), lifted.recv().unwrap_err()).0);
+            chain.join().unwrap();
+            pool.shutdown();
+        });
+    });
+}
+
+#[test]
 fn the_global_pool_does_without_threads_until_it_can_start_them() {
     in_own_process_with(&[("RUST_MIN_STACK", &STACK.to_string())], || {
         common::watchdog("the global pool", || {
             with_room_for(0, || {
-                let caller = std::thread::current().id();
-                let threads = global().map_collect(0..1000, |_| std::thread::current().id());
+                let caller = thread::current().id();
+                let threads = global().map_collect(0..1000, |_| thread::current().id());
                 assert_eq!(threads, [caller; 1000]);
                 assert_eq!(global().fork(|| 1, || 2), (1, 2));
                 let error = global().submit(|| ()).join().unwrap_err();

@@ -87,9 +87,10 @@ fn a_timed_shutdown_keeps_its_limit_while_a_worker_is_in_a_key_destructor() {
     });
 }
 
+type Call = Box<dyn FnOnce() + Send>;
+
 /// Has the current thread make a call as it ends: in a thread-local's destructor, or in a pthread key's.
-const AT_EXIT: [fn(Box<dyn FnOnce() + Send>); 2] =
-    [|call| drop_at_thread_exit(defer(call)), at_late_exit];
+const AT_EXIT: [fn(Call); 2] = [|call| drop_at_thread_exit(defer(call)), at_late_exit];
 
 #[test]
 fn a_worker_that_shuts_its_pool_down_as_it_exits_does_not_wait_for_itself() {
@@ -137,20 +138,30 @@ fn a_shutdown_waits_for_a_worker_whose_index_others_have_had_since() {
 }
 
 #[test]
-fn the_stacks_of_retired_workers_do_not_pile_up() {
+fn the_stacks_of_retired_workers_do_not_pile_up_even_behind_a_slow_destructor() {
     common::in_own_process(|| {
         on_both_engines(|builder| {
-            const STACK: usize = 64 << 20;
-            let builder = builder.min_threads(0).num_threads(1);
+            const STACK: usize = if usize::BITS < 64 {
+                16 << 20
+            } else {
+                256 << 20
+            };
+            let builder = builder.min_threads(0).num_threads(60);
             let pool = (builder.keep_alive(Duration::ZERO).thread_stack_size(STACK)).build();
-            let before = linux::mapped_bytes();
-            for _ in 0..100 {
+            let (before, slow) = (linux::mapped_bytes(), Gate::new());
+            let wait = slow.job();
+            pool.execute(|| drop_at_thread_exit(defer(wait)));
+            slow.wait_for_arrivals(1);
+            for _ in 0..60 {
                 pool.submit(|| ()).join().unwrap();
                 eventually("the worker retires", || pool.stats().threads == 0);
             }
+            occupy(&pool, 60).open();
             eventually("most stacks are unmapped", || {
-                linux::mapped_bytes() < before + 25 * STACK
+                linux::mapped_bytes() < before + 30 * STACK
             });
+            slow.open();
+            pool.shutdown();
         });
     });
 }

@@ -5,7 +5,7 @@
 
 /// The system may give a joined thread's handle or number to the very next thread. Where it does, the second
 /// word tells the two apart.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct NativeId(u64, u64);
 
 impl NativeId {

@@ -144,9 +144,9 @@ impl Registry {
         self.changed.wait(workers, None)
     }
 
-    /// Ends each `wait` by a caller that found the pool open, and sees any worker that such a caller has started.
+    /// Ends each `wait` by a caller that found the pool open.
     pub(super) fn notify_closed(&self) {
-        // Such a caller holds the lock from finding the pool open until it waits or has spawned.
+        // Such a caller holds the lock from finding the pool open until it waits.
         drop(self.lock());
         self.changed.notify_all();
     }

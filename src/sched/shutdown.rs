@@ -11,6 +11,7 @@ use crate::base::unwind;
 use crate::store::job::Kind;
 use crate::thread::membership::{self, Role};
 use crate::thread::stack::nest;
+use crate::thread::thread_set::ThreadSet;
 use crate::wait::signal;
 use crate::wait::watcher::Watch;
 
@@ -33,7 +34,9 @@ impl Pool {
 
     fn close_lanes(&self) {
         self.lanes.close();
-        self.sizing.registry.notify_closed();
+        if self.config.factory.is_some() {
+            self.sizing.registry.notify_closed();
+        }
     }
 
     /// Closes the pool, drops all that waits, and returns how many jobs that was.
@@ -77,10 +80,16 @@ impl Pool {
         self.lanes.lifecycle.take_discard_count()
     }
 
+    /// For a closed pool. Whoever found it open holds the registry's lock until it has started its worker.
+    fn all_threads(&self) -> &Arc<ThreadSet> {
+        drop(self.sizing.registry.lock());
+        &self.threads
+    }
+
     /// For a closed pool. Returns whether its threads ended in time. On one of those threads, or on one
     /// that is discarding the backlog, it returns false at once.
     pub(crate) fn wait_until_ended(&self, deadline: Deadline) -> bool {
-        let wait = || self.threads.wait(deadline);
+        let wait = || self.all_threads().wait(deadline);
         self.role() == Role::External
             && if deadline.is_never() {
                 signal::while_blocked(wait)
@@ -92,7 +101,7 @@ impl Pool {
     /// As `wait_until_ended`, for a future, which keeps its `watch`.
     pub(crate) fn poll_ended(&self, watch: &mut Option<Watch>, waker: &Waker) -> Poll<()> {
         *watch = Some(Watch::new(Arc::clone(&self.threads.ended), waker.clone()));
-        match self.role().holds_up_jobs() || self.threads.poll() {
+        match self.role().holds_up_jobs() || self.all_threads().poll() {
             true => Poll::Ready(()),
             false => Poll::Pending,
         }

@@ -1,54 +1,55 @@
 //! A thread that lends its stack to another, which waits meanwhile.
 //!
-//! A helper belongs to one thread, and ends with it or when it has been idle for a while. That thread never waits
-//! for the end, so the destructors of the helper's thread-locals may use the pool, as a retired worker's may. A
-//! worker's helper is in the same [`ThreadSet`](super::thread_set::ThreadSet), so a shutdown waits for it.
+//! A helper belongs to one thread, and ends when that dismisses it or when it has been idle for a while. Its owner
+//! never waits for the end, so the destructors of the helper's thread-locals may use the pool, as a retired
+//! worker's may. A worker's helper is in the same [`ThreadSet`], so a shutdown waits for it.
 
-use std::cell::Cell;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
-use std::{io, mem, panic};
+use std::{io, mem};
 
 use super::context::Loan;
-use super::thread_set::Identity;
+use super::thread_set::{Identity, ThreadSet};
 use crate::base::deadline::Deadline;
+use crate::base::native_id::NativeId;
 use crate::base::spawn::spawn;
-use crate::base::sync::{Condvar, Mutex, local};
+use crate::base::sync::{Condvar, Mutex};
 use crate::base::unwind;
 use crate::wait::signal;
 
 /// How long an idle helper keeps its stack.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
-local! {
-    static HELPER: Cell<Option<Helper>> = const { Cell::new(None) };
+/// The idle helpers, by their owners. A thread-local would be gone when other thread-locals' destructors need it.
+fn with_idle<R>(access: impl FnOnce(&mut BTreeMap<NativeId, Helper>) -> R) -> R {
+    static IDLE: std::sync::Mutex<BTreeMap<NativeId, Helper>> =
+        std::sync::Mutex::new(BTreeMap::new());
+    access(&mut IDLE.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// Calls `step` on the current thread's helper, with at least this much stack and with this thread's context. If no
-/// thread can be started, the rest of this thread's stack is the best that there is.
-pub(super) fn run<R: Send>(stack_size: usize, step: impl FnOnce() -> R + Send) -> R {
-    let (mut step, mut output) = (Some(step), None);
-    let identity = Identity::current();
+/// Makes the call on the current thread's helper, with at least this much stack and with this thread's context.
+/// The call must not unwind.
+pub(super) fn run(stack_size: usize, call: Call<'_>) -> io::Result<()> {
+    let (owner, identity) = (NativeId::current(), Identity::current());
+    let helper = match with_idle(|idle| idle.remove(&owner)) {
+        Some(helper) if helper.stack_size >= stack_size => helper,
+        _ => Helper::start(owner, identity.set(), stack_size)?,
+    };
     identity.assume(|| {
         let (loan, observer) = (Loan::new(), signal::observer());
-        let (step, output) = (&mut step, &mut output);
-        let mut call = move || {
-            let step = || unwind::catch(step.take().expect("a step runs once"));
-            // SAFETY: the lender is in `Helper::run`, and does nothing but wait.
-            *output = Some(signal::observed_by(observer.clone(), || unsafe {
-                loan.enter(step)
-            }));
-        };
-        let kept = HELPER.try_with(Cell::take).ok().flatten();
-        let helper = kept
-            .filter(|helper| helper.stack_size >= stack_size && helper.run(&mut call))
-            .or_else(|| Helper::start(&identity, stack_size, &mut call).ok());
-        _ = HELPER.try_with(|kept| kept.set(helper));
+        helper.call(&mut move || {
+            // SAFETY: the lender is in `Helper::call`, and does nothing but wait.
+            signal::observed_by(observer.clone(), || unsafe { loan.enter(&mut *call) });
+        });
     });
-    match output {
-        Some(output) => output.unwrap_or_else(|payload| panic::resume_unwind(payload)),
-        None => step.expect("the step has not run")(),
-    }
+    with_idle(|idle| idle.insert(owner, helper));
+    Ok(())
+}
+
+/// Ends the helper of this thread, if that is idle.
+pub(super) fn dismiss(owner: NativeId) {
+    drop(with_idle(|idle| idle.remove(&owner)));
 }
 
 type Call<'a> = &'a mut (dyn FnMut() + Send + 'a);
@@ -57,7 +58,7 @@ enum Phase {
     Idle,
     Called(Call<'static>),
     Busy,
-    Ended,
+    Dismissed,
 }
 
 struct Mailbox {
@@ -65,74 +66,71 @@ struct Mailbox {
     changed: Condvar,
 }
 
+/// The thread lives until this is dropped.
 struct Helper {
     mailbox: Arc<Mailbox>,
     stack_size: usize,
 }
 
 impl Helper {
-    /// Starts a helper, and waits until it has made its first call.
-    fn start(owner: &Identity, stack_size: usize, call: Call<'_>) -> io::Result<Self> {
+    fn start(owner: NativeId, set: Option<Arc<ThreadSet>>, stack_size: usize) -> io::Result<Self> {
         let mailbox = Arc::new(Mailbox {
             phase: Mutex::new(Phase::Idle),
             changed: Condvar::new(),
         });
         let (name, theirs) = (Some("millpond-helper"), Arc::clone(&mailbox));
-        let serve = move || unwind::forbid(|| theirs.serve());
-        match &owner.set {
+        let serve = move || unwind::forbid(|| theirs.serve(owner));
+        match set {
             Some(set) => set.spawn(name, stack_size, serve)?,
             None => drop(spawn(name, Some(stack_size), serve)?),
         }
-        let helper = Self {
+        Ok(Self {
             mailbox,
             stack_size,
-        };
-        helper.run(call);
-        Ok(helper)
+        })
     }
 
-    /// Has the helper make the call, which must not unwind. Returns false if the helper has ended.
-    fn run(&self, call: Call<'_>) -> bool {
+    fn call(&self, call: Call<'_>) {
         let Mailbox { phase, changed } = &*self.mailbox;
-        let mut phase = phase.lock();
-        if matches!(*phase, Phase::Ended) {
-            return false;
-        }
         // SAFETY: the helper is done with the call when it turns `Idle`, which this waits for without unwinding.
-        *phase = Phase::Called(unsafe { mem::transmute::<Call<'_>, Call<'static>>(call) });
+        let call = unsafe { mem::transmute::<Call<'_>, Call<'static>>(call) };
         unwind::forbid(|| {
+            let mut phase = phase.lock();
+            *phase = Phase::Called(call);
             changed.notify_one();
-            while matches!(*phase, Phase::Called(_) | Phase::Busy) {
+            while !matches!(*phase, Phase::Idle) {
                 phase = changed.wait(phase, None);
             }
         });
-        true
     }
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        *self.mailbox.phase.lock() = Phase::Ended;
+        *self.mailbox.phase.lock() = Phase::Dismissed;
         self.mailbox.changed.notify_one();
     }
 }
 
 impl Mailbox {
-    fn serve(&self) {
-        // The first call is sure to come.
-        let (mut phase, mut expiry) = (self.phase.lock(), Deadline::NEVER);
+    fn serve(&self, owner: NativeId) {
         loop {
+            let (mut phase, expiry) = (self.phase.lock(), Deadline::after(KEEP_ALIVE));
             while matches!(*phase, Phase::Idle) && !expiry.has_passed() {
                 phase = self.changed.wait(phase, expiry.remaining());
             }
-            let Phase::Called(call) = mem::replace(&mut *phase, Phase::Ended) else {
+            if matches!(*phase, Phase::Idle) {
+                drop(phase);
+                // This does nothing if the owner has just taken the helper, to call it.
+                dismiss(owner);
+                continue;
+            }
+            let Phase::Called(call) = mem::replace(&mut *phase, Phase::Busy) else {
                 return;
             };
-            *phase = Phase::Busy;
             drop(phase);
             call();
-            (phase, expiry) = (self.phase.lock(), Deadline::after(KEEP_ALIVE));
-            *phase = Phase::Idle;
+            *self.phase.lock() = Phase::Idle;
             self.changed.notify_one();
         }
     }

@@ -4,11 +4,13 @@
 //! pool turns it into recursion. Every such step goes through [`nest`]. When the stack is getting
 //! full, the next step runs on a helper thread, while the current one waits and lends it its context.
 
-use std::{env, ptr};
+use std::{env, panic, ptr};
 
 use super::context::Innermost;
 use super::helper;
+use crate::base::native_id::NativeId;
 use crate::base::sync::UNDER_LOOM;
+use crate::base::unwind;
 
 /// `std`'s stack size, unless `RUST_MIN_STACK` is set.
 const DEFAULT_STACK_SIZE: usize = 2 << 20;
@@ -20,12 +22,9 @@ const RESERVE: usize = 64 << 10;
 /// The most that is added for nested steps, since a very large stack may be near a limit already.
 const MAX_ADDED: usize = 8 << 20;
 
-/// A stack that the pool did not make is taken to have `std`'s size, unless a chain grows on it. A chain does not
-/// end by itself, so it must fit the smallest stack that is usual, which is musl's.
+/// A stack that the pool did not make is taken to have `std`'s size. But a chain does not end by itself, so one that
+/// grows there must fit the smallest stack that is usual, which is musl's.
 const SMALLEST_FOREIGN_SIZE: usize = 128 << 10;
-
-/// From this depth, nested steps are a chain.
-const CHAIN_DEPTH: usize = 8;
 
 /// A helper thread's stack is only address space until it is used, and a large one means fewer threads.
 const MIN_HELPER_SIZE: usize = 16 << 20;
@@ -42,6 +41,10 @@ struct Nesting {
     size: usize,
     /// Whether that size is only a guess.
     is_foreign: bool,
+    /// How much was used when the innermost step began.
+    used_before: usize,
+    /// The most that one step has used. That is a local buffer, which is no sign of a chain.
+    largest_step: usize,
 }
 
 impl Nesting {
@@ -57,14 +60,18 @@ impl Nesting {
         self.base.abs_diff(stack_address())
     }
 
-    /// Whether the next step must move. Nested steps use at most half of a stack.
+    /// The nesting of a step that begins here, or `None` if that must move. Steps use at most half of a stack.
     #[inline]
-    fn is_full(self) -> bool {
-        let size = match self.is_foreign && self.depth >= CHAIN_DEPTH {
-            true => SMALLEST_FOREIGN_SIZE,
-            false => self.size,
-        };
-        self.depth >= MIN_DEPTH && self.used() > size / 2
+    fn deeper(mut self) -> Option<Self> {
+        let used = self.used();
+        let mut is_full = used > self.size / 2;
+        if self.is_foreign {
+            self.largest_step = self.largest_step.max(used.saturating_sub(self.used_before));
+            self.used_before = used;
+            is_full |= used > self.largest_step + SMALLEST_FOREIGN_SIZE / 2;
+        }
+        self.depth += 1;
+        (self.depth <= MIN_DEPTH || !is_full || UNDER_LOOM).then_some(self)
     }
 
     #[inline]
@@ -76,6 +83,8 @@ impl Nesting {
             base,
             size,
             is_foreign,
+            used_before: 0,
+            largest_step: 0,
         }
     }
 }
@@ -90,8 +99,9 @@ pub(crate) fn worker_stack_size(requested: Option<usize>) -> usize {
     size.checked_add(added).unwrap_or(size)
 }
 
-/// Calls the `main` function of a thread that the pool has just started, with a stack of this size.
+/// Calls `main` at the foot of a stack of this size, which the pool has made.
 pub(crate) fn with_size<R>(size: usize, main: impl FnOnce() -> R) -> R {
+    let _dismiss = unwind::defer(|| helper::dismiss(NativeId::current()));
     Innermost::Nesting.set(Some(&Nesting::from_here(Some(size))), main)
 }
 
@@ -99,11 +109,10 @@ pub(crate) fn with_size<R>(size: usize, main: impl FnOnce() -> R) -> R {
 #[inline]
 pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
     let outer = Nesting::current();
-    if outer.is_full() && !UNDER_LOOM {
-        return continue_on_helper_thread(outer.size.max(MIN_HELPER_SIZE), step);
+    match outer.deeper() {
+        Some(inner) => Innermost::Nesting.set(Some(&inner), step),
+        None => continue_on_helper_thread(outer.size.max(MIN_HELPER_SIZE), step),
     }
-    let depth = outer.depth + 1;
-    Innermost::Nesting.set(Some(&Nesting { depth, ..outer }), step)
 }
 
 /// Calls `work` where it has this much stack, and so has each step nested in it. That is on another thread if
@@ -126,7 +135,19 @@ pub(crate) fn with_room<R: Send>(room: usize, work: impl FnOnce() -> R + Send) -
 #[cold]
 #[inline(never)]
 fn continue_on_helper_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send) -> R {
-    helper::run(size, || with_size(size, step))
+    let (mut step, mut output) = (Some(step), None);
+    let mut call = || {
+        output = step
+            .take()
+            .map(|step| unwind::catch(|| with_size(size, step)))
+    };
+    match helper::run(size, &mut call) {
+        Ok(()) => output
+            .expect("the helper has made the call")
+            .unwrap_or_else(|payload| panic::resume_unwind(payload)),
+        // With no thread to be had, the rest of this stack is the best that there is. The next step tries again.
+        Err(_) => step.expect("the call has not been made")(),
+    }
 }
 
 /// The stack pointer itself where it can be read, since AddressSanitizer moves locals off the stack.

@@ -2,12 +2,12 @@
 //!
 //! A thread is *running* until its function returns. It is then *exiting*, in the destructors of its
 //! thread-locals, until it has been joined. Only a join shows that those have ended, since no destructor of ours
-//! is sure to come last. Whoever cannot block in a join has a *reaper* thread do it.
+//! is sure to come last. Whoever cannot block in a join starts a *reaper* thread, which joins and then ends.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::io;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, PoisonError, Weak};
 use std::time::Duration;
+use std::{io, mem, ptr};
 
 use super::context::Innermost;
 use crate::base::deadline::Deadline;
@@ -21,15 +21,21 @@ use crate::wait::wait_list::WaitList;
 /// How long a timed wait allows for threads that are exiting, even past its deadline.
 const JOIN_GRACE: Duration = Duration::from_millis(50);
 
-/// A thread keeps its stack until it is joined. With this many waiting for that, a spawn starts the reaper.
-const MAX_UNJOINED: usize = 8;
+/// A thread keeps its stack until it is joined, so this many get a reaper even if nobody waits for them.
+const MAX_UNCLAIMED: usize = 8;
 
-/// Who the current thread is. A helper thread borrows that of the thread that waits for it.
+/// Every set, by its address, so that a thread which has lost its context can find its own.
+fn with_sets<R>(access: impl FnOnce(&mut BTreeMap<usize, Weak<ThreadSet>>) -> R) -> R {
+    static SETS: std::sync::Mutex<BTreeMap<usize, Weak<ThreadSet>>> =
+        std::sync::Mutex::new(BTreeMap::new());
+    access(&mut SETS.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Who the current thread is. A helper thread assumes that of the thread that waits for it.
 #[derive(Clone)]
 pub(super) struct Identity {
     id: NativeId,
-    /// Present while the thread is running in a set.
-    pub(super) set: Option<Arc<ThreadSet>>,
+    running_in: Option<Arc<ThreadSet>>,
 }
 
 impl Identity {
@@ -38,12 +44,21 @@ impl Identity {
         let assumed = unsafe { Innermost::Identity.get::<Self>().as_ref() };
         assumed.cloned().unwrap_or_else(|| Self {
             id: NativeId::current(),
-            set: None,
+            running_in: None,
         })
     }
 
     pub(super) fn assume<R>(&self, f: impl FnOnce() -> R) -> R {
         Innermost::Identity.set(Some(self), f)
+    }
+
+    /// The set in which the thread is running or exiting.
+    pub(super) fn set(&self) -> Option<Arc<ThreadSet>> {
+        self.running_in.clone().or_else(|| {
+            let sets = with_sets(|sets| Vec::from_iter(sets.values().cloned()));
+            let mut sets = sets.iter().filter_map(Weak::upgrade);
+            sets.find(|set| set.threads.lock().exiting.contains(&self.id))
+        })
     }
 }
 
@@ -51,10 +66,12 @@ impl Identity {
 struct Threads {
     running: BTreeMap<u64, JoinHandle<()>>,
     next_key: u64,
-    /// Oldest first. The first has no handle while it is being joined.
-    exiting: VecDeque<(NativeId, Option<JoinHandle<()>>)>,
-    has_reaper: bool,
-    /// A future waits, so the reaper stays until every thread has ended.
+    exiting: BTreeSet<NativeId>,
+    /// The exiting threads that nobody has begun to join.
+    handles: Vec<(NativeId, JoinHandle<()>)>,
+    /// How many of those no reaper is coming for.
+    unclaimed: usize,
+    /// Whether a future waits, so that the last thread to exit must start a reaper.
     is_awaited: bool,
 }
 
@@ -63,8 +80,13 @@ impl Threads {
         self.running.is_empty() && self.exiting.is_empty()
     }
 
-    fn is_exiting(&self, id: NativeId) -> bool {
-        self.exiting.iter().any(|thread| thread.0 == id)
+    fn has_current_exiting(&self) -> bool {
+        self.exiting.contains(&Identity::current().id)
+    }
+
+    /// Whether the set cannot end until somebody joins threads.
+    fn needs_joiner(&self) -> bool {
+        self.running.is_empty() && self.unclaimed > 0
     }
 }
 
@@ -78,11 +100,13 @@ pub(crate) struct ThreadSet {
 
 impl ThreadSet {
     pub(crate) fn new() -> Arc<Self> {
-        Arc::new(Self {
+        let this = Arc::new(Self {
             threads: Mutex::new(Threads::default()),
             changed: Condvar::new(),
             ended: Arc::default(),
-        })
+        });
+        with_sets(|sets| sets.insert(Arc::as_ptr(&this).addr(), Arc::downgrade(&this)));
+        this
     }
 
     pub(crate) fn spawn(
@@ -92,14 +116,11 @@ impl ThreadSet {
         main: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
         let mut threads = self.threads.lock();
-        if threads.exiting.len() >= MAX_UNJOINED {
-            self.start_reaper(&mut threads);
-        }
         let (this, key) = (Arc::clone(self), threads.next_key);
         let main = move || {
-            let (id, set) = (NativeId::current(), Some(Arc::clone(&this)));
+            let (id, running_in) = (NativeId::current(), Some(Arc::clone(&this)));
             let _exit = unwind::defer(|| this.begin_exit(key, id));
-            Identity { id, set }.assume(main);
+            Identity { id, running_in }.assume(main);
         };
         let handle = spawn(name, Some(stack_size), main)?;
         threads.running.insert(key, handle);
@@ -107,39 +128,46 @@ impl ThreadSet {
         Ok(())
     }
 
-    fn begin_exit(&self, key: u64, id: NativeId) {
+    fn begin_exit(self: &Arc<Self>, key: u64, id: NativeId) {
         let mut threads = self.threads.lock();
-        let handle = threads.running.remove(&key);
-        threads.exiting.push_back((id, handle));
+        let handle = threads.running.remove(&key).expect("the thread is running");
+        threads.handles.push((id, handle));
+        threads.exiting.insert(id);
+        threads.unclaimed += 1;
         if threads.running.is_empty() {
             self.changed.notify_all();
+        }
+        let is_due = threads.is_awaited && threads.needs_joiner();
+        if (is_due || threads.unclaimed >= MAX_UNCLAIMED) && !self.start_reaper(&mut threads) {
+            drop(threads);
+            // A future that is polled again joins the threads itself.
+            self.ended.notify_all();
         }
     }
 
     /// Whether the current thread is one of these, and in the destructors of its thread-locals.
     pub(crate) fn is_exiting(&self) -> bool {
-        self.threads.lock().is_exiting(Identity::current().id)
+        self.threads.lock().has_current_exiting()
     }
 
     /// Returns whether every thread ended in time. On one that is exiting, it returns false at once.
     pub(crate) fn wait(self: &Arc<Self>, deadline: Deadline) -> bool {
-        let mut threads = self.threads.lock();
-        if threads.is_exiting(Identity::current().id) {
-            return false;
-        }
-        while !threads.running.is_empty() {
-            if deadline.has_passed() {
-                return false;
+        let (mut threads, mut with_grace) = (self.threads.lock(), None);
+        while !threads.is_empty() && !threads.has_current_exiting() {
+            // A join has no timeout. With no thread to be had, a slow destructor makes this call late.
+            if threads.needs_joiner() && (deadline.is_never() || !self.start_reaper(&mut threads)) {
+                self.join_exiting(threads);
+                threads = self.threads.lock();
+                continue;
             }
-            threads = self.changed.wait(threads, deadline.remaining());
-        }
-        // A join has no timeout. With no thread to be had, a slow destructor makes this call late.
-        if deadline.is_never() || !threads.is_empty() && !self.start_reaper(&mut threads) {
-            threads = self.join_exiting(threads);
-        }
-        let deadline = deadline.later_of(Deadline::after(JOIN_GRACE));
-        while !threads.is_empty() && !deadline.has_passed() {
-            threads = self.changed.wait(threads, deadline.remaining());
+            let limit = match threads.running.is_empty() {
+                true => *with_grace.get_or_insert(deadline.later_of(Deadline::after(JOIN_GRACE))),
+                false => deadline,
+            };
+            if limit.has_passed() {
+                break;
+            }
+            threads = self.changed.wait(threads, limit.remaining());
         }
         threads.is_empty()
     }
@@ -147,47 +175,42 @@ impl ThreadSet {
     /// As `wait`, for a future. Returns whether that need wait no longer. If it must, `ended` will be notified.
     pub(crate) fn poll(self: &Arc<Self>) -> bool {
         let mut threads = self.threads.lock();
-        if threads.is_empty() || threads.is_exiting(Identity::current().id) {
+        if threads.is_empty() || threads.has_current_exiting() {
             return true;
         }
         threads.is_awaited = true;
-        if !self.start_reaper(&mut threads) {
-            // With no thread to be had, the future is polled again and again, and joins the threads itself.
-            drop(self.join_exiting(threads));
-            self.ended.notify_all();
+        if threads.needs_joiner() && !self.start_reaper(&mut threads) {
+            self.join_exiting(threads);
         }
         false
     }
 
-    /// Returns whether there is a reaper.
     fn start_reaper(self: &Arc<Self>, threads: &mut Threads) -> bool {
         let this = Arc::clone(self);
-        threads.has_reaper =
-            threads.has_reaper || spawn(Some("millpond-reaper"), None, move || this.reap()).is_ok();
-        threads.has_reaper
+        let reap = move || this.join_exiting(this.threads.lock());
+        let spawned = spawn(Some("millpond-reaper"), None, reap);
+        spawned.map(|_| threads.unclaimed = 0).is_ok()
     }
 
-    fn reap(&self) {
-        let mut threads = self.join_exiting(self.threads.lock());
-        while threads.is_awaited && !threads.is_empty() {
-            threads = self.join_exiting(self.changed.wait(threads, None));
-        }
-        threads.has_reaper = false;
+    fn join_exiting(&self, mut threads: MutexGuard<'_, Threads>) {
+        let handles = mem::take(&mut threads.handles);
+        threads.unclaimed = 0;
         drop(threads);
-        self.ended.notify_all();
-    }
-
-    /// Joins each exiting thread, unless another caller is doing so.
-    fn join_exiting<'a>(&'a self, mut threads: MutexGuard<'a, Threads>) -> MutexGuard<'a, Threads> {
-        while let Some(handle) = threads.exiting.front_mut().and_then(|first| first.1.take()) {
-            drop(threads);
+        for (id, handle) in handles {
             unwind::drop_quietly(handle.join());
-            threads = self.threads.lock();
-            threads.exiting.pop_front();
+            let mut threads = self.threads.lock();
+            threads.exiting.remove(&id);
             if threads.is_empty() {
                 self.changed.notify_all();
+                drop(threads);
+                self.ended.notify_all();
             }
         }
-        threads
+    }
+}
+
+impl Drop for ThreadSet {
+    fn drop(&mut self) {
+        with_sets(|sets| sets.remove(&ptr::from_ref(self).addr()));
     }
 }

@@ -56,8 +56,11 @@ impl<P: Part> Run<'_, '_, P> {
         keep: impl FnOnce(E) -> R,
     ) {
         let window = self.window;
-        // SAFETY: the indexes come from the window's cursor.
-        let step = |(), start, len| unsafe { drain(window, start, len) }.try_for_each(&f);
+        let step = |(), start, len| {
+            // SAFETY: the indexes come from the window's cursor.
+            let mut chunk = unsafe { drain(window, start, len) };
+            unwind::returning(chunk.try_for_each(&f), chunk)
+        };
         if let Err(error) = self.cursor.try_fold_run(ChunkLen::Hidden, (), step) {
             let _kept = keep(error);
             self.cursor.stop();
