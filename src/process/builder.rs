@@ -9,7 +9,7 @@ use super::error::{Fault, ProcessError};
 use super::pool::ProcessPool;
 use super::settings::Settings;
 use super::supervisor::ChildSupervisor;
-use super::{STACK_SIZE, link};
+use super::{STACK_SIZE, handshake};
 use crate::base::config::Backend;
 use crate::base::error::{BuildError, BuildFault};
 
@@ -159,9 +159,10 @@ impl Builder {
 
     /// Sets whether each worker leads a process group of its own. The default is `false`.
     ///
-    /// Turning this on has two effects:
+    /// Turning this on has three effects:
     ///
     /// - Ctrl-C at a terminal reaches only the parent.
+    /// - A worker may write to the terminal, even under `stty tostop`, but reading from it fails.
     /// - When a worker ends for any reason, the programs that its jobs started are killed too,
     ///   unless they have left its group. If the parent ignores `SIGCHLD`, it can kill them only
     ///   while the worker is still alive.
@@ -219,7 +220,7 @@ impl Builder {
         if let Some((setting, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
             return Err(BuildError(BuildFault::Zero(setting)));
         }
-        if link::is_inherited() {
+        if handshake::is_awaited() {
             let error = ProcessError(Fault::BuiltBeforeServing);
             return Err(BuildError(BuildFault::Factory(error.into())));
         }

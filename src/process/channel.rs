@@ -49,7 +49,7 @@ impl Channel {
         events: libc::c_short,
         mut attempt: impl FnMut(&UnixStream) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let mut is_reaped = false;
+        let mut has_ended = false;
         loop {
             let is_late = self.deadline.has_passed();
             match attempt(&self.link.channel) {
@@ -61,37 +61,44 @@ impl Channel {
                     return transferred;
                 }
             }
-            if is_reaped {
-                // The channel is open only because the worker has left a copy to another process.
+            if has_ended {
+                // The channel is about to close, or a fork of the worker holds it open.
                 return Err(ErrorKind::BrokenPipe.into());
             }
             if is_late {
                 return Err(ErrorKind::TimedOut.into());
             }
-            is_reaped = self.poll(events)?;
+            has_ended = self.poll(events)?;
         }
     }
 
-    /// Waits for `events` on the channel, or for a while. Returns whether the worker has been reaped.
+    /// Waits for `events` on the channel, or for a while. Returns whether the worker has ended.
     fn poll(&self, events: libc::c_short) -> io::Result<bool> {
-        let watch = |socket: &UnixStream, events| libc::pollfd {
-            fd: socket.as_raw_fd(),
-            events,
-            revents: 0,
-        };
         let mut watched = [
             watch(&self.link.channel, events),
             watch(&self.link.lifeline, libc::POLLIN),
         ];
         let timeout = self.deadline.remaining().map_or(-1, poll_timeout);
-        // SAFETY: the pointer is to as many entries as the length says.
-        match unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as _, timeout) } {
-            -1 => match io::Error::last_os_error() {
-                error if error.kind() == ErrorKind::Interrupted => Ok(false),
-                error => Err(error),
-            },
-            _ => Ok(watched[1].revents != 0),
-        }
+        poll(&mut watched, timeout)?;
+        Ok(watched[1].revents != 0)
+    }
+}
+
+pub(super) fn watch(socket: &impl AsRawFd, events: libc::c_short) -> libc::pollfd {
+    libc::pollfd {
+        fd: socket.as_raw_fd(),
+        events,
+        revents: 0,
+    }
+}
+
+/// A signal ends the wait early, without an error.
+pub(super) fn poll(watched: &mut [libc::pollfd], milliseconds: libc::c_int) -> io::Result<()> {
+    // SAFETY: the pointer is to as many entries as the length says.
+    let ready = unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as _, milliseconds) };
+    match io::Error::last_os_error() {
+        error if ready == -1 && error.kind() != ErrorKind::Interrupted => Err(error),
+        _ => Ok(()),
     }
 }
 

@@ -2,20 +2,21 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::mem;
-use std::net::Shutdown;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::channel::Channel;
+use super::codec;
 use super::error::{Ending, Fault};
 use super::frame::{Frame, Kind};
+use super::handshake::Listener;
+use super::link::{self, Link};
 use super::reap::Process;
 use super::settings::Settings;
-use super::{codec, link};
+use crate::base::deadline::Deadline;
 
 /// How long a worker whose channel has closed may take to exit, before it is killed.
 const GRACE: Duration = Duration::from_secs(2);
@@ -23,11 +24,14 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Dropping it kills the process if need be, and waits until it is reaped.
 pub(super) struct Child {
     pub(super) process: Arc<Process>,
-    channel: BufReader<Channel>,
+    /// Gives way to the channel when the worker connects.
+    listener: Option<Listener>,
+    channel: Option<BufReader<Channel>>,
+    /// The channel's link, for the reaper.
+    link: Arc<OnceLock<Arc<Link>>>,
     /// Reaps the process as soon as it ends, even while it is idle.
     reaper: Option<JoinHandle<()>>,
     reaped: Receiver<Ending>,
-    is_ready: bool,
     pub(super) jobs_done: usize,
 }
 
@@ -40,51 +44,60 @@ impl Child {
     }
 
     fn spawn(command: &mut Command, settings: &Settings) -> io::Result<Self> {
-        if settings.own_process_group {
-            command.process_group(0);
-        }
-        let (process, link, far_lifeline) = link::spawn(command.stdin(Stdio::null()), settings)?;
-        let process = Arc::new(Process::new(process, settings.own_process_group));
-        let (link, (reaping, reaped)) = (Arc::new(link), mpsc::channel());
+        let (process, listener) = Listener::spawn(command, settings)?;
+        let (process, link) = (Arc::new(process), Arc::default());
+        let (reaping, reaped) = mpsc::channel();
         let mut child = Self {
             process: Arc::clone(&process),
-            channel: BufReader::new(Channel::new(Arc::clone(&link))),
+            listener: Some(listener),
+            channel: None,
+            link: Arc::clone(&link),
             reaper: None,
             reaped,
-            is_ready: false,
             jobs_done: 0,
         };
         child.reaper = Some(thread::Builder::new().spawn(move || {
-            // Another process may hold the worker's end. A request must fail even so, since it can
-            // then go to a new worker.
-            let ending = process.reap(|| link.finish_sending());
-            // This ends a wait on the channel. Shutting that down for reading instead would, on macOS,
-            // discard a reply or a panic's message that has not been read yet.
-            let _ = far_lifeline.shutdown(Shutdown::Write);
-            let _ = reaping.send(ending);
+            let _ = reaping.send(process.reap(|| _ = link.get().map(|link| link.hang_up())));
         })?);
         Ok(child)
     }
 
-    pub(super) fn wait_until_ready(&mut self, settings: &Settings) -> Result<(), Fault> {
-        if self.is_ready {
-            return Ok(());
+    fn accept(&mut self, listener: Listener, timeout: Duration) -> io::Result<()> {
+        let link = Arc::new(listener.accept(&self.process, timeout)?);
+        self.link.get_or_init(|| Arc::clone(&link));
+        if self.process.has_ended() {
+            // The reaper may have found no link.
+            link.hang_up();
         }
-        let timeout = settings.start_timeout;
-        self.channel.get_mut().allow(timeout);
-        let greeting = self
-            .receive(0, Vec::new())
-            .map_err(|error| match error.kind() {
-                ErrorKind::TimedOut => Fault::NeverServed(timeout),
-                ErrorKind::InvalidData => Fault::Garbled(error.to_string()),
-                _ => Fault::DiedStarting(self.stop()),
-            })?;
-        match (greeting.kind, greeting.into_text()) {
-            (Kind::Ready, encoding) if encoding == codec::NAME => self.is_ready = true,
-            (Kind::Ready, encoding) => return Err(Fault::OtherEncoding(encoding)),
-            _ => return Err(Fault::Garbled("it came before any request".into())),
-        }
+        self.channel = Some(BufReader::new(Channel::new(link)));
         Ok(())
+    }
+
+    fn channel(&mut self) -> &mut BufReader<Channel> {
+        self.channel.as_mut().expect("the worker has connected")
+    }
+
+    /// After an error, the worker is of no more use.
+    pub(super) fn wait_until_ready(&mut self, settings: &Settings) -> Result<(), Fault> {
+        let Some(listener) = self.listener.take() else {
+            return Ok(());
+        };
+        let timeout = settings.start_timeout;
+        let greeting = self.accept(listener, timeout).and_then(|()| {
+            self.channel().get_mut().allow(timeout);
+            self.receive(0, Vec::new())
+        });
+        let greeting = greeting.map_err(|error| match error.kind() {
+            ErrorKind::TimedOut => Fault::NeverServed(timeout),
+            ErrorKind::InvalidData => Fault::Garbled(error.to_string()),
+            _ if link::has_peer_left(&error) => Fault::DiedStarting(self.stop()),
+            _ => Fault::NoLink(error),
+        })?;
+        match (greeting.kind, greeting.into_text()) {
+            (Kind::Ready, encoding) if encoding == codec::NAME => Ok(()),
+            (Kind::Ready, encoding) => Err(Fault::OtherEncoding(encoding)),
+            _ => Err(Fault::Garbled("it came before any request".into())),
+        }
     }
 
     /// Sends a request to a ready worker, and reads its answer. After an error, it is of no more use.
@@ -96,25 +109,34 @@ impl Child {
         settings: &Settings,
     ) -> Result<Frame, Fault> {
         let timeout = settings.job_timeout;
-        self.channel.get_mut().allow(timeout);
-        if let Err(error) = self.channel.get_mut().write_all(request) {
+        self.channel().get_mut().allow(timeout);
+        if let Err(error) = self.channel().get_mut().write_all(request) {
             return Err(match error.kind() {
                 ErrorKind::TimedOut => Fault::TimedOut(timeout),
                 _ => Fault::DiedIdle(self.stop()),
             });
         }
-        self.channel.get_mut().allow(timeout);
-        let answer = match self.channel.fill_buf() {
-            // Linux resets a Unix socket only if its peer closed with bytes unread.
-            Err(error)
-                if error.kind() == ErrorKind::ConnectionReset && cfg!(target_os = "linux") =>
-            {
-                return Err(Fault::DiedIdle(self.stop()));
+        self.channel().get_mut().allow(timeout);
+        let answer = match self.channel().fill_buf() {
+            Err(error) if link::has_peer_left(&error) => {
+                let ending = self.stop();
+                // The lifeline may have closed first, so the channel's error may have come only now.
+                let error = self
+                    .channel()
+                    .fill_buf()
+                    .err()
+                    .filter(was_unread)
+                    .unwrap_or(error);
+                return Err(if was_unread(&error) {
+                    Fault::DiedIdle(ending)
+                } else {
+                    Fault::Died(ending)
+                });
             }
             Err(error) => Err(error),
             Ok(_) => {
                 // The job has ended in time, so its answer gets a limit of its own.
-                self.channel.get_mut().allow(timeout);
+                self.channel().get_mut().allow(timeout);
                 self.receive(settings.max_message_size, mem::take(request))
             }
         };
@@ -126,8 +148,8 @@ impl Child {
     }
 
     fn receive(&mut self, limit: usize, buffer: Vec<u8>) -> io::Result<Frame> {
-        let frame = Frame::read(&mut self.channel, limit, buffer)?;
-        match self.channel.buffer() {
+        let frame = Frame::read(self.channel(), limit, buffer)?;
+        match self.channel().buffer() {
             [] => Ok(frame),
             _ => Err(io::Error::new(
                 ErrorKind::InvalidData,
@@ -138,9 +160,19 @@ impl Child {
 
     /// Asks the process to exit, and returns how it ended unless it is still running after a while.
     pub(super) fn stop(&mut self) -> Ending {
-        self.channel.get_ref().link.finish_sending();
-        self.reaped.recv_timeout(GRACE).ok()?
+        let deadline = Deadline::after(GRACE);
+        if let Some(listener) = self.listener.take() {
+            // Or the worker would report that it cannot reach its pool.
+            let _ = self.accept(listener, GRACE);
+        }
+        self.link.get().inspect(|link| link.finish_sending());
+        self.reaped.recv_timeout(deadline.remaining()?).ok()?
     }
+}
+
+/// Linux resets a Unix socket only if its peer closed with bytes unread.
+fn was_unread(error: &io::Error) -> bool {
+    cfg!(target_os = "linux") && error.kind() == ErrorKind::ConnectionReset
 }
 
 impl Drop for Child {

@@ -37,6 +37,7 @@ pub(super) type Ending = Option<ExitStatus>;
 #[derive(Debug)]
 pub(super) enum Fault {
     NoSpawn(OsString, io::Error),
+    NoLink(io::Error),
     NeverServed(Duration),
     DiedStarting(Ending),
     BuiltBeforeServing,
@@ -87,6 +88,7 @@ impl fmt::Display for ProcessError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Fault::NoSpawn(program, error) => write!(f, "could not run {program:?}: {error}"),
+            Fault::NoLink(error) => write!(f, "could not connect to the worker: {error}"),
             Fault::NeverServed(timeout) => {
                 write!(f, "the worker did not call `serve` within {timeout:?}")
             }
@@ -111,7 +113,7 @@ impl fmt::Display for ProcessError {
 impl Error for ProcessError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match &self.0 {
-            Fault::NoSpawn(_, error) => Some(error),
+            Fault::NoSpawn(_, error) | Fault::NoLink(error) => Some(error),
             _ => None,
         }
     }

@@ -16,7 +16,7 @@ use std::io::{self, ErrorKind, Read};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::codec::{self, EncodeError};
+use super::codec;
 
 /// The last byte is the version of the header.
 const MAGIC: [u8; 3] = [0xf7, b'M', 1];
@@ -117,10 +117,10 @@ pub(super) fn encode(
     buffer.resize(HEADER_LEN, 0);
     match codec::encode(&message, &mut buffer, limit) {
         Ok(()) => Ok(fill_in_header(Kind::Message, buffer)),
-        Err(EncodeError::TooLarge) => Err(format!(
+        Err(codec::Error::TooLarge) => Err(format!(
             "the {noun} is too large: the size limit (max_message_size) is {limit} bytes"
         )),
-        Err(EncodeError::Other(error)) => Err(format!("could not encode the {noun}: {error}")),
+        Err(error) => Err(format!("could not encode the {noun}: {error}")),
     }
 }
 

@@ -1,40 +1,13 @@
-//! The two sockets between a parent and a worker, and how the worker comes by its ends.
+//! The two sockets between a parent and a worker.
 //!
 //! The *channel* carries frames. The *lifeline* carries nothing, and tells each side of the other's
 //! end. The parent's end closes when the parent ends, however that happens, which even a busy worker
-//! notices. The parent keeps a copy of the worker's end, and shuts that down once it has reaped the
-//! worker. Neither socket is a standard stream, so the worker may use those freely, before `serve` too.
+//! notices. Neither socket is a standard stream, so the worker may use those freely.
 
-use std::env;
 use std::io::{self, ErrorKind};
-use std::mem::MaybeUninit;
 use std::net::Shutdown;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::process::{self, Command};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
-
-use super::codec;
-use super::settings::Settings;
-use crate::base::unwind;
-
-/// Holds the size limit, the descriptor and inode of the channel and of the lifeline, the name of the
-/// parent's encoding, and then `OWN_GROUP` if that applies.
-const VARIABLE: &str = "MILLPOND_WORKER";
-const OWN_GROUP: &str = "own-group";
-
-/// Held while a worker's ends can be inherited, so that no other worker of any pool starts meanwhile.
-///
-/// Clearing close-on-exec in the child alone would take a `pre_exec`. That makes `Command` use `fork`,
-/// whose cost grows with the parent's memory, in place of `posix_spawn`. The price is that a
-/// program which another thread starts at that moment inherits the ends too. So the parent must not
-/// rely on their closing.
-static SPAWNING: Mutex<()> = Mutex::new(());
-
-/// Relaxed throughout: it only picks the one caller that owns the inherited descriptors.
-static IS_ACCEPTED: AtomicBool = AtomicBool::new(false);
 
 /// One side's ends.
 pub(super) struct Link {
@@ -48,6 +21,14 @@ impl Link {
         // It fails only if the worker has gone already.
         let _ = self.channel.shutdown(Shutdown::Write);
     }
+
+    /// For a worker that has ended, although a fork of it may hold its ends. Makes a request fail, so
+    /// that it can go to a new worker, and ends a wait on the channel.
+    pub(super) fn hang_up(&self) {
+        self.finish_sending();
+        // On the channel itself, macOS would discard a reply or a panic's message that is unread.
+        let _ = self.lifeline.shutdown(Shutdown::Read);
+    }
 }
 
 /// A write that raises no `SIGPIPE`, which would end a process that does not ignore it.
@@ -58,105 +39,9 @@ pub(super) fn send(socket: &UnixStream, bytes: &[u8]) -> io::Result<usize> {
     usize::try_from(sent).map_err(|_| io::Error::last_os_error())
 }
 
-/// What a worker learns from its environment.
-pub(super) struct Terms {
-    pub(super) max_message_size: usize,
-    pub(super) encoding: String,
-    pub(super) has_own_group: bool,
-}
-
-/// Starts a worker. Returns it with the parent's ends, and with the worker's end of the lifeline.
-pub(super) fn spawn(
-    command: &mut Command,
-    settings: &Settings,
-) -> io::Result<(process::Child, Link, UnixStream)> {
-    let _spawning = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
-    let ((channel, far_channel), (lifeline, far_lifeline)) = (socket_pair()?, socket_pair()?);
-    channel.set_nonblocking(true)?;
-    let kept_lifeline = far_lifeline.try_clone()?;
-    let mut description = settings.max_message_size.to_string();
-    for end in [&far_channel, &far_lifeline] {
-        let fd = end.as_raw_fd();
-        description += &format!(" {fd} {}", socket_inode(fd)?);
-        set_flags(end, 0)?;
-    }
-    description += &format!(" {}", codec::NAME);
-    if settings.own_process_group {
-        description += &format!(" {OWN_GROUP}");
-    }
-    command.env(VARIABLE, description);
-    // If the user's settings make `Command` fork, and `SIGCHLD` is ignored, it panics on a failed `exec`.
-    let child = unwind::catch(|| command.spawn())
-        .unwrap_or_else(|_| Err(io::Error::other("it is missing or cannot be executed")))?;
-    Ok((child, Link { channel, lifeline }, kept_lifeline))
-}
-
-/// Never descriptors 0 to 2, even if they are closed: a print would land in the socket, and a
-/// redirection would replace it.
-fn socket_pair() -> io::Result<(UnixStream, UnixStream)> {
-    let (near, far) = UnixStream::pair()?;
-    // The standard library numbers a duplicate from 3.
-    Ok((near.try_clone()?, far.try_clone()?))
-}
-
-/// Whether this process is a worker that has yet to `accept`.
-pub(super) fn is_inherited() -> bool {
-    !IS_ACCEPTED.load(Relaxed) && inherited().is_some()
-}
-
-/// The worker's ends and its terms, once.
-pub(super) fn accept() -> io::Result<(Link, Terms)> {
-    let ends = inherited().filter(|_| !IS_ACCEPTED.swap(true, Relaxed));
-    let not_a_worker = || io::Error::other("this process was not started by a process pool");
-    let (terms, fds) = ends.ok_or_else(not_a_worker)?;
-    // SAFETY: the inodes show that these are the two sockets which the parent opened for this call,
-    // and the flag lets it be made only once.
-    let [channel, lifeline] = fds.map(|fd| unsafe { UnixStream::from_raw_fd(fd) });
-    // A program that a job starts must not keep them open.
-    set_flags(&channel, libc::FD_CLOEXEC)?;
-    set_flags(&lifeline, libc::FD_CLOEXEC)?;
-    Ok((Link { channel, lifeline }, terms))
-}
-
-/// A worker's own children inherit the variable without the sockets, hence the inodes.
-fn inherited() -> Option<(Terms, [RawFd; 2])> {
-    let description = env::var(VARIABLE).ok()?;
-    let mut words = description.split(' ');
-    let max_message_size = words.next()?.parse().ok()?;
-    let mut socket = || {
-        let fd = words.next()?.parse().ok()?;
-        (socket_inode(fd).ok()? == words.next()?.parse::<libc::ino_t>().ok()?).then_some(fd)
-    };
-    let (channel, lifeline) = (socket()?, socket()?);
-    let terms = Terms {
-        max_message_size,
-        encoding: words.next().unwrap_or_default().into(),
-        has_own_group: words.next() == Some(OWN_GROUP),
-    };
-    (channel != lifeline).then_some((terms, [channel, lifeline]))
-}
-
-/// Fails on anything but a socket, since a file's inode may have the same number.
-fn socket_inode(fd: RawFd) -> io::Result<libc::ino_t> {
-    let mut status = MaybeUninit::uninit();
-    // SAFETY: the pointer is to room for a `stat`. If `fd` is not open, the call says so.
-    if unsafe { libc::fstat(fd, status.as_mut_ptr()) } == -1 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: `fstat` has succeeded, and so filled it.
-    let status = unsafe { status.assume_init() };
-    match status.st_mode as libc::mode_t & libc::S_IFMT {
-        libc::S_IFSOCK => Ok(status.st_ino as libc::ino_t),
-        _ => Err(io::Error::from_raw_os_error(libc::ENOTSOCK)),
-    }
-}
-
-fn set_flags(socket: &UnixStream, flags: libc::c_int) -> io::Result<()> {
-    // SAFETY: the descriptor is open, and `F_SETFD` takes an integer.
-    match unsafe { libc::fcntl(socket.as_raw_fd(), libc::F_SETFD, flags) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
+pub(super) fn has_peer_left(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
 /// For a worker. Blocks until the parent has gone, and then ends the process.

@@ -42,6 +42,7 @@ mod child;
 mod codec;
 mod error;
 mod frame;
+mod handshake;
 #[allow(unsafe_code)]
 mod link;
 mod pool;
@@ -50,6 +51,8 @@ mod reap;
 mod serve;
 mod settings;
 mod supervisor;
+#[allow(unsafe_code)]
+mod terminal;
 
 pub use builder::Builder;
 pub use error::ProcessError;

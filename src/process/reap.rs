@@ -1,15 +1,19 @@
-//! Killing and reaping a process from different threads, without ever signalling a stranger.
+//! Starting a process, and killing and reaping it from different threads without signalling a stranger.
 //!
 //! A process's id, which is also that of the group that it leads, may be reused once the process has
 //! been reaped. So a signal is sent only under the lock that reaping takes.
 
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command, Stdio};
+use std::thread;
 use std::time::Duration;
-use std::{process, thread};
 
 use super::error::Ending;
+use super::terminal;
 use crate::base::sync::Mutex;
+use crate::base::unwind;
 
 pub(super) struct Process {
     id: libc::pid_t,
@@ -19,12 +23,24 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn new(child: process::Child, leads_group: bool) -> Self {
-        Self {
+    pub(super) fn spawn(command: &mut Command, leads_group: bool) -> io::Result<Self> {
+        let _restore = leads_group.then(|| {
+            command.process_group(0);
+            terminal::block_stops()
+        });
+        // If the user's settings make `Command` fork, and `SIGCHLD` is ignored, it panics on a failed `exec`.
+        let child = unwind::catch(|| command.stdin(Stdio::null()).spawn())
+            .unwrap_or_else(|_| Err(io::Error::other("it is missing or cannot be executed")))?;
+        Ok(Self {
             id: child.id() as libc::pid_t,
             leads_group,
             child: Mutex::new(Some(child)),
-        }
+        })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        let child = self.child.lock();
+        child.is_none() || !matches!(self.wait_unreaped(libc::WNOHANG), Ok(0 | libc::CLD_STOPPED))
     }
 
     /// Kills the process, and its group if it leads one.

@@ -1,15 +1,16 @@
 //! The worker's side.
 
-use std::io::{self, BufReader, ErrorKind, Write};
+use std::io::{self, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::{process, thread};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::codec;
 use super::frame::{self, Frame, Kind};
-use super::link::{self, Link, Terms};
+use super::handshake::{self, Terms};
+use super::link::{self, Link};
+use super::{codec, terminal};
 use crate::base::unwind;
 
 /// Turns this process into a worker, which answers its pool's requests one at a time.
@@ -19,8 +20,8 @@ use crate::base::unwind;
 /// - When the pool stops the worker, `handler` is dropped and the exit code is 0.
 /// - If `handler` panics, that job fails and the pool replaces the worker.
 /// - If the parent dies, the process ends at once, even in the middle of a job.
-/// - If no pool started this process, or the pool encodes messages differently, it says so on
-///   stderr and exits with code 2.
+/// - If no pool started this process, or the pool is out of reach or encodes messages differently,
+///   it says so on stderr and exits with code 2.
 ///
 /// # Examples
 ///
@@ -43,8 +44,8 @@ where
     Request: DeserializeOwned,
     Reply: Serialize,
 {
-    match accept_and_answer(handler) {
-        Err(error) if !has_parent_left(&error) => {
+    match connect_and_answer(handler) {
+        Err(error) if !link::has_peer_left(&error) => {
             eprintln!("millpond::process::serve: {error}");
             process::exit(2)
         }
@@ -52,16 +53,14 @@ where
     }
 }
 
-fn has_parent_left(error: &io::Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
-}
-
-fn accept_and_answer<Request: DeserializeOwned, Reply: Serialize>(
+fn connect_and_answer<Request: DeserializeOwned, Reply: Serialize>(
     mut handler: impl FnMut(Request) -> Reply,
 ) -> io::Result<()> {
-    let (Link { channel, lifeline }, terms) = link::accept()?;
+    let (Link { channel, lifeline }, terms) = handshake::connect()?;
     let has_own_group = terms.has_own_group;
+    if has_own_group {
+        terminal::ignore_stops();
+    }
     thread::Builder::new().spawn(move || link::exit_with_parent(lifeline, has_own_group))?;
 
     let served = answer_each(&channel, &terms, &mut handler);
@@ -78,13 +77,11 @@ fn answer_each<Request: DeserializeOwned, Reply: Serialize>(
 ) -> io::Result<()> {
     let limit = terms.max_message_size;
     let send = |frame: Vec<u8>| (&*channel).write_all(&frame);
-    // A parent that names no encoding is too old to read the name in a greeting, and gets none.
-    if !terms.encoding.is_empty() {
-        send(frame::encode_text(Kind::Ready, codec::NAME))?;
-    }
+    send(frame::encode_text(Kind::Ready, codec::NAME))?;
     if terms.encoding != codec::NAME {
         return Err(io::Error::other(codec::mismatch("parent", &terms.encoding)));
     }
+    terms.check_parent(channel)?;
 
     let mut requests = BufReader::new(channel);
     loop {

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crate::common::eventually;
-use crate::messages::{header, scribble};
+use crate::messages::scribble;
 use crate::support::*;
+use crate::wire::{self, header};
 use crate::worker::{Reply, Role, Task};
 
 /// Jobs that must not time out take far less, even on a busy machine.
@@ -195,7 +196,7 @@ fn a_job_is_not_charged_for_the_time_that_its_reply_takes_to_cross() {
     on_both_engines(|builder| {
         let pool = build(builder.job_timeout(LIMIT));
         let after_a_while = |task| Task::Both(Box::new(Task::Sleep(LIMIT * 11 / 20)), task);
-        let body = rmp_serde::to_vec(&Reply::Done).unwrap();
+        let body = wire::text("Done");
         let start = header(body.len() as u64);
         let rest = after_a_while(scribble(body, Task::Exit(0)).into());
         let job = after_a_while(scribble(start, rest).into());

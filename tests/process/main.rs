@@ -6,12 +6,16 @@
 mod common;
 
 mod crashes;
+mod descriptors;
 mod killing;
 mod lifecycle;
 mod messages;
 mod parent;
+mod round_trips;
 mod scheduling;
 mod serde_types;
 mod starting;
 mod support;
+mod terminal;
+mod wire;
 mod worker;

@@ -6,12 +6,8 @@ use millpond::process::{Builder, ProcessPool};
 use serde::de::IgnoredAny;
 
 use crate::support::*;
-use crate::worker::{self, Options, Reply, Role, Task};
-
-/// The start of a reply that claims to be `length` bytes long.
-pub fn header(length: u64) -> Vec<u8> {
-    [&[0xf7, b'M', 1, 1][..], &length.to_le_bytes()].concat()
-}
+use crate::wire::{self, header};
+use crate::worker::{self, Reply, Role, Task};
 
 pub fn scribble(bytes: Vec<u8>, next: Task) -> Task {
     Task::Scribble(bytes, Box::new(next))
@@ -88,11 +84,11 @@ fn a_message_of_the_wrong_type_names_the_type() {
 fn garbage_fails_its_job_and_the_worker_is_killed() {
     on_both_engines(|builder| {
         let pool = build(builder);
-        let not_messagepack = [header(1), vec![0xc1]].concat();
+        let no_value = [header(1), vec![0xff]].concat();
         for (garbage, next, cause) in [
             (b"this is no frame".to_vec(), Task::Spin, "is not a header"),
             (b"?".to_vec(), Task::Pid, "is not a header"),
-            (not_messagepack, Task::Spin, "could not decode the reply"),
+            (no_value, Task::Spin, "could not decode the reply"),
         ] {
             assert_says(fatal_failure(&pool, scribble(garbage, next)), cause);
         }
@@ -126,24 +122,12 @@ fn a_worker_that_dies_halfway_through_a_reply_fails_with_its_status() {
     });
 }
 
-/// The manual warns of this.
-#[test]
-fn an_option_of_something_empty_reads_back_as_none() {
-    on_both_backends(|backend| {
-        let builder = builder(backend, Role::EchoOptions);
-        let pool: ProcessPool<Options, Options> = builder.try_build().unwrap();
-        let echo = |options| pool.submit(options).join().unwrap().unwrap();
-        assert_eq!(echo((Some(None), Some(()))), (None, None));
-        assert_eq!(echo((Some(Some(1)), None)), (Some(Some(1)), None));
-    });
-}
-
 #[test]
 fn a_reply_nested_without_end_does_not_overflow_the_stack() {
     on_both_engines(|builder| {
         let pool: ProcessPool<Task, IgnoredAny> = builder.try_build().unwrap();
-        let arrays_of_one = [header(50_000), vec![0x91; 50_000]].concat();
-        let handle = pool.submit(scribble(arrays_of_one, Task::Spin));
+        let sequences = [header(50_000), vec![wire::SEQ; 50_000]].concat();
+        let handle = pool.submit(scribble(sequences, Task::Spin));
         assert_says(handle.join().unwrap().unwrap_err(), "depth limit");
     });
 }

@@ -1,11 +1,8 @@
 //! Parents that die, or that have changed their signals or their standard streams.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::thread;
@@ -14,8 +11,9 @@ use std::time::Duration;
 use millpond::Backend;
 use millpond::process::Builder;
 
-use crate::common::{defer, eventually, in_own_process};
+use crate::common::{defer, eventually, in_own_process, watchdog};
 use crate::support::*;
+use crate::wire::{self, FakeParent};
 use crate::worker::{self, Reply, Role, Task};
 
 fn engine(is_lock_free: bool) -> Backend {
@@ -68,28 +66,13 @@ fn workers_end_when_the_parent_is_killed_and_take_their_own_groups_along() {
 /// The worker's two threads race to notice the parent's end. Here the one that serves always wins.
 #[test]
 fn an_idle_worker_ends_its_group_if_its_channel_closes_before_its_lifeline() {
-    in_own_process(|| {
-        let sockets = [(); 2].map(|()| UnixStream::pair().unwrap());
-        let [(mut channel, far_channel), (_lifeline, far_lifeline)] = sockets;
-        let mut description = String::from("1000");
-        let far_ends = [far_channel, far_lifeline].map(|end| File::from(OwnedFd::from(end)));
-        for end in &far_ends {
-            description += &format!(" {} {}", end.as_raw_fd(), end.metadata().unwrap().ino());
-            // SAFETY: the descriptor is open, and `F_SETFD` takes an integer.
-            assert_eq!(unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETFD, 0) }, 0);
-        }
-        let encoding = "msgpack-readable-1";
-        let mut command = worker::command(&Role::Serve);
-        command.env(
-            "MILLPOND_WORKER",
-            format!("{description} {encoding} own-group"),
-        );
-        let mut worker = command.process_group(0).spawn().unwrap();
-        drop(far_ends);
-        let mut greeting = vec![0; 12 + encoding.len()];
-        channel.read_exact(&mut greeting).unwrap();
-        drop(channel);
-        assert_eq!(worker.wait().unwrap().signal(), Some(libc::SIGKILL));
+    watchdog("the worker", || {
+        let mut parent = FakeParent::start(wire::ENCODING, true);
+        let mut greeting = vec![0; 12 + wire::ENCODING.len()];
+        parent.channel.read_exact(&mut greeting).unwrap();
+        parent.channel.write_all(&wire::PARENT_KEY).unwrap();
+        drop(parent.channel);
+        assert_eq!(parent.worker.wait().unwrap().signal(), Some(libc::SIGKILL));
     });
 }
 

@@ -1,248 +1,146 @@
-//! Whatever survives `serde_json` survives a round trip to a worker, and no depth brings a side down.
+//! Values that JSON loses, replies of the wrong type, and depths that must not bring a side down.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
 
-use fastrand::Rng;
 use millpond::process::ProcessPool;
-use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
+use serde_json::json;
+use serde_json::value::RawValue;
 
-use crate::messages::{header, scribble};
+use crate::messages::scribble;
+use crate::round_trips::{Internal, Marker, Side, Value, messages, present};
 use crate::support::*;
+use crate::wire::{self, header};
 use crate::worker::{Reply, Role, Task};
 
-macro_rules! messages {
-    ($($item:item)*) => {$(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)] $item)*};
-}
-
 messages! {
-    /// Every part of serde's data model, and each way to wrap a value in an attribute.
-    pub enum Value {
-        Unit,
-        Nothing(()),
-        UnitStruct(Marker),
-        Bool(bool),
-        Small(i8, u8, i16, u16, i32, u32),
-        Wide(i64, u64),
-        Signed128(i128),
-        Unsigned128(u128),
-        Floats(f32, f64),
-        Char(char),
-        Text(String),
-        Bytes(ByteBuf),
-        Ip(IpAddr),
-        Socket(SocketAddr),
-        Time(Duration),
-        Options(Option<Option<Box<Value>>>),
-        Array([u8; 0], [u16; 2]),
-        List(Vec<Value>),
-        Streamed(#[serde(serialize_with = "of_unknown_length")] Vec<Value>),
-        ByName(BTreeMap<String, Value>),
-        ByNumber(BTreeMap<i128, Value>),
-        ByAddress(BTreeMap<IpAddr, Value>),
-        Newtype(Wrapper),
-        Fields {
-            #[serde(default, skip_serializing_if = "Option::is_none")]
-            skipped: Option<u8>,
-            #[serde(rename = "other name")]
-            renamed: Pair,
-        },
-        Internal(Box<Internal>),
-        Adjacent(Box<Adjacent>),
-        Untagged(Box<Untagged>),
-        Flattened(Box<Flattened>),
+    pub enum Special {
+        BeyondJson(Option<Marker>, f64, BTreeMap<(u8, u8), u8>),
+        Options(Option<Option<u8>>, Option<()>, Option<serde_json::Value>),
+        /// The first two write two layers of null, and read one option.
+        Patch(
+            #[serde(deserialize_with = "present")] Option<Option<u8>>,
+            #[serde(deserialize_with = "present_unit")] Option<()>,
+            Option<Option<u8>>,
+        ),
+        Untagged(Untagged),
+        Tagged(Tagged),
+        Raw(Raw),
     }
-
-    pub struct Marker;
-    pub struct Wrapper(Box<Value>);
-    pub struct Pair(u8, Box<Value>);
-    pub struct Named { inner: Value }
-
-    #[serde(tag = "type")]
-    pub enum Internal { Unit, Marker(Marker), Newtype(Named), Struct { ip: IpAddr, inner: Value } }
-
-    #[serde(tag = "t", content = "c")]
-    pub enum Adjacent { Unit, Marker(Marker), Newtype(Value), Tuple(u8, Value), Struct { inner: Value } }
 
     #[serde(untagged)]
     pub enum Untagged {
-        Marker(Marker),
-        Ip(IpAddr),
-        Whole(u64),
-        Negative(i64),
-        Float(f64),
-        Tuple(bool, Value),
-        List(Vec<u8>),
-        Struct { inner: Value },
+        Point { x: u8, y: u8 },
+        Map(#[serde(deserialize_with = "parsing_keys")] BTreeMap<u8, u8>),
+        Text(String),
+        Bytes(ByteBuf),
     }
 
-    pub struct Flattened {
-        own: u128,
-        #[serde(flatten)]
-        named: Named,
-        #[serde(flatten)]
-        rest: BTreeMap<String, Value>,
-    }
+    #[serde(tag = "type")]
+    pub enum Tagged { Float { value: f32 } }
 }
 
-fn of_unknown_length<S: Serializer>(values: &[Value], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(values.iter().filter(|_| true))
-}
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Raw(Box<RawValue>);
 
-/// Of any width, so that each of MessagePack's forms comes up.
-fn bits(rng: &mut Rng) -> u128 {
-    rng.u128(..) >> rng.u32(..128)
-}
-
-fn signed(rng: &mut Rng) -> i128 {
-    rng.i128(..) >> rng.u32(..128)
-}
-
-fn text(rng: &mut Rng) -> String {
-    (0..rng.usize(..12)).map(|_| rng.char(..)).collect()
-}
-
-fn ip(rng: &mut Rng) -> IpAddr {
-    match rng.bool() {
-        true => rng.u32(..).to_be_bytes().into(),
-        false => bits(rng).to_be_bytes().into(),
+impl PartialEq for Raw {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
     }
 }
 
-/// Some are longer than 15, where MessagePack's header grows.
-fn several<T, C: FromIterator<T>>(rng: &mut Rng, depth: u32, key: fn(&mut Rng, Value) -> T) -> C {
-    let (len, depth) = rng.choice([(0, 0), (2, depth), (17, 0)]).unwrap();
-    let element = |_| {
-        let value = value(rng, depth);
-        key(rng, value)
-    };
-    (0..len).map(element).collect()
+fn parsing_keys<'de, D: Deserializer<'de>>(map: D) -> Result<BTreeMap<u8, u8>, D::Error> {
+    let parse = |(key, value): (String, u8)| Ok((key.parse().map_err(D::Error::custom)?, value));
+    BTreeMap::deserialize(map)?.into_iter().map(parse).collect()
 }
 
-fn value(rng: &mut Rng, depth: u32) -> Value {
-    let Some(depth) = depth.checked_sub(1) else {
-        return leaf(rng);
-    };
-    let inner = value(rng, depth);
-    match rng.u8(..15) {
-        0 => Value::Options(
-            rng.choice([None, Some(None), Some(Some(inner.into()))])
-                .unwrap(),
-        ),
-        1 => Value::List(several(rng, depth, |_, value| value)),
-        2 => Value::Streamed(several(rng, depth, |_, value| value)),
-        3 => Value::ByName(several(rng, depth, |rng, value| (text(rng), value))),
-        4 => Value::ByNumber(several(rng, depth, |rng, value| (signed(rng), value))),
-        5 => Value::ByAddress(several(rng, depth, |rng, value| (ip(rng), value))),
-        6 => Value::Newtype(Wrapper(inner.into())),
-        7 => Value::Fields {
-            skipped: rng.bool().then_some(1),
-            renamed: Pair(rng.u8(..), inner.into()),
-        },
-        8 | 9 => Value::Internal(Box::new(match rng.u8(..4) {
-            0 => Internal::Unit,
-            1 => Internal::Marker(Marker),
-            2 => Internal::Newtype(Named { inner }),
-            _ => Internal::Struct { ip: ip(rng), inner },
-        })),
-        10 => Value::Adjacent(Box::new(match rng.u8(..5) {
-            0 => Adjacent::Unit,
-            1 => Adjacent::Marker(Marker),
-            2 => Adjacent::Newtype(inner),
-            3 => Adjacent::Tuple(rng.u8(..), inner),
-            _ => Adjacent::Struct { inner },
-        })),
-        11 | 12 => Value::Untagged(Box::new(match rng.u8(..8) {
-            0 => Untagged::Marker(Marker),
-            1 => Untagged::Ip(ip(rng)),
-            2 => Untagged::Whole(bits(rng) as u64),
-            3 => Untagged::Negative(rng.i64(..0)),
-            4 => Untagged::Float(rng.u8(..).into()),
-            5 => Untagged::Tuple(rng.bool(), inner),
-            6 => Untagged::List(vec![1; rng.usize(..3)]),
-            _ => Untagged::Struct { inner },
-        })),
-        _ => Value::Flattened(Box::new(Flattened {
-            own: bits(rng),
-            named: Named { inner },
-            rest: several(rng, depth, |rng, value| (text(rng), value)),
-        })),
-    }
+fn present_unit<'de, D: Deserializer<'de>>(field: D) -> Result<Option<()>, D::Error> {
+    Option::<bool>::deserialize(field).map(|_| Some(()))
 }
 
-fn leaf(rng: &mut Rng) -> Value {
-    let n = signed(rng);
-    match rng.u8(..16) {
-        0 => Value::Unit,
-        1 => Value::Nothing(()),
-        2 => Value::UnitStruct(Marker),
-        3 => Value::Bool(rng.bool()),
-        4 => Value::Small(n as _, n as _, n as _, n as _, n as _, n as _),
-        5 => Value::Wide(n as _, n as _),
-        6 => Value::Signed128(n),
-        7 => Value::Unsigned128(bits(rng)),
-        8 => Value::Floats(rng.f32(), n as f64 * rng.f64()),
-        9 => Value::Char(rng.char(..)),
-        10 => Value::Text(text(rng)),
-        11 => Value::Bytes(text(rng).into_bytes().into()),
-        12 => Value::Ip(ip(rng)),
-        13 => Value::Socket((ip(rng), rng.u16(..)).into()),
-        14 => Value::Time(Duration::new(rng.u32(..).into(), rng.u32(..))),
-        _ => Value::Array([], [rng.u16(..); 2]),
-    }
-}
-
-#[test]
-fn whatever_survives_json_arrives_intact() {
-    const SEEDS: u64 = 3000;
-    on_both_backends(|backend| {
-        let builder = builder(backend, Role::EchoValues);
-        let pool: ProcessPool<Value, Value> = builder.try_build().unwrap();
-        let mut survivors = 0;
-        for seed in 0..SEEDS {
-            let sent = value(&mut Rng::with_seed(seed), seed as u32 % 4);
-            let json = serde_json::to_string(&sent).unwrap();
-            if serde_json::from_str(&json).is_ok_and(|read: Value| read == sent) {
-                survivors += 1;
-                let echo = pool.submit(sent.clone()).join().unwrap();
-                assert_eq!(echo.map_err(|error| error.to_string()), Ok(sent), "{seed}");
-            }
+fn assert_arrive<const N: usize>(values: [Special; N]) {
+    on_both_backends(move |backend| {
+        let builder = builder(backend, Role::EchoSpecial);
+        let pool: ProcessPool<Special, Special> = builder.try_build().unwrap();
+        for sent in &values {
+            assert_eq!(&pool.submit(sent.clone()).join().unwrap().unwrap(), sent);
         }
-        assert!(survivors > SEEDS * 2 / 3, "only {survivors} were compared");
     });
 }
 
 #[test]
 fn some_values_that_json_loses_arrive_too() {
-    on_both_backends(|backend| {
-        let builder = builder(backend, Role::EchoBeyondJson);
-        let pool: ProcessPool<BeyondJson, BeyondJson> = builder.try_build().unwrap();
-        let sent = (Some(Marker), f64::INFINITY, [((1, 2), 3)].into());
-        assert_eq!(pool.submit(sent.clone()).join().unwrap().unwrap(), sent);
-    });
+    assert_arrive([
+        Special::BeyondJson(Some(Marker), f64::INFINITY, [((1, 2), 3)].into()),
+        Special::Options(Some(None), Some(()), Some(json!(null))),
+        Special::Options(Some(Some(1)), None, None),
+        Special::Patch(Some(None), Some(()), Some(None)),
+        // Its shortest decimal, read as an `f64` and narrowed, is the next `f32`.
+        Special::Tagged(Tagged::Float {
+            value: 7.038531e-26,
+        }),
+    ]);
 }
 
-pub type BeyondJson = (Option<Marker>, f64, BTreeMap<(u8, u8), u8>);
-
-messages! {
-    #[serde(untagged)]
-    pub enum TextOrBytes { Text(String), Bytes(ByteBuf) }
-}
-
-/// The manual warns of this. JSON has no bytes, and writes numbers that no string would accept.
 #[test]
-fn bytes_that_are_text_match_an_earlier_string_of_an_untagged_enum() {
-    on_both_backends(|backend| {
-        let builder = builder(backend, Role::EchoTextOrBytes);
-        let pool: ProcessPool<TextOrBytes, TextOrBytes> = builder.try_build().unwrap();
-        let bytes = |byte: u8| TextOrBytes::Bytes(vec![byte].into());
-        let echo = |sent| pool.submit(sent).join().unwrap().unwrap();
-        assert_eq!(echo(bytes(b'a')), TextOrBytes::Text("a".into()));
-        assert_eq!(echo(bytes(0xff)), bytes(0xff));
+fn a_map_with_integer_keys_does_not_match_an_earlier_struct() {
+    let map = Untagged::Map([(0, 5), (1, 6)].into());
+    assert_arrive([map, Untagged::Point { x: 5, y: 6 }].map(Special::Untagged));
+}
+
+#[test]
+fn bytes_do_not_match_an_earlier_string() {
+    let bytes = |byte: u8| Untagged::Bytes(vec![byte].into());
+    assert_arrive([bytes(b'a'), bytes(0xff), Untagged::Text("a".into())].map(Special::Untagged));
+}
+
+#[test]
+fn raw_json_arrives() {
+    let raw = RawValue::from_string("[1,  2]".into()).unwrap();
+    assert_arrive([Special::Raw(Raw(raw))]);
+}
+
+#[track_caller]
+fn assert_wrong<T: DeserializeOwned + Send + 'static>(
+    role: Role,
+    echo: impl Serialize + Send + 'static,
+) {
+    let builder = builder(millpond::Backend::LockFree, role);
+    let pool: ProcessPool<_, T> = builder.try_build().unwrap();
+    let error = pool.submit(echo).join().unwrap().err();
+    assert_says(
+        error.expect("it was accepted"),
+        "could not decode the reply",
+    );
+}
+
+#[test]
+fn a_negative_reply_is_no_u128() {
+    crate::common::watchdog("the pool", || assert_wrong::<u128>(Role::EchoJson, -1));
+}
+
+#[test]
+fn a_reply_that_json_would_refuse_as_the_wrong_type_fails() {
+    messages! { enum Misread { Unsigned128(i128), Signed128(u128), Bytes(u128), Text(Vec<u8>) } }
+    messages! { enum AsText { Bytes(String) } }
+
+    crate::common::watchdog("the pool", || {
+        for echo in [
+            Value::Unsigned128(u128::MAX),
+            Value::Signed128(i128::MIN),
+            Value::Bytes(vec![1; 16].into()),
+            Value::Text("text".into()),
+        ] {
+            assert_wrong::<Misread>(Role::EchoValues, echo);
+        }
+        assert_wrong::<AsText>(Role::EchoValues, Value::Bytes(vec![b'a'].into()));
+        assert_wrong::<Side>(Role::EchoJson, 0);
+        assert_wrong::<Internal>(Role::EchoJson, json!({ "type": 0 }));
+        assert_wrong::<(u8, u8)>(Role::EchoJson, [1, 2, 3]);
+        assert_wrong::<BTreeMap<u8, u8>>(Role::EchoJson, json!({ "1": 1, "01": 2 }));
     });
 }
 
@@ -265,7 +163,13 @@ messages! {
 
 /// `{"N": {"N": ... "End"}}`
 fn chain_bytes(depth: usize) -> Vec<u8> {
-    [b"\x81\xa1N".repeat(depth), b"\xa3End".to_vec()].concat()
+    let open = [vec![wire::MAP], wire::text("N")].concat();
+    [
+        open.repeat(depth),
+        wire::text("End"),
+        vec![wire::END; depth],
+    ]
+    .concat()
 }
 
 #[test]
@@ -276,6 +180,26 @@ fn a_reply_of_enums_a_million_deep_fails_only_its_job() {
 #[test]
 fn a_wrong_reply_to_a_type_that_recurses_without_reading_fails_only_its_job() {
     assert_too_deep::<Tail>(vec![1]);
+}
+
+#[test]
+fn a_wrong_reply_to_an_untagged_enum_that_holds_itself_fails_only_its_job() {
+    messages! { #[serde(untagged)] enum Grouped { Number(u8), Group(Box<Grouped>) } }
+    assert_too_deep::<Grouped>(wire::text("no number"));
+}
+
+#[test]
+fn collections_may_nest_1023_deep() {
+    let nested = |depth| [vec![wire::SEQ; depth], vec![wire::END; depth]].concat();
+    assert_too_deep::<IgnoredAny>(nested(1024));
+    on_both_engines(move |builder| {
+        let pool: ProcessPool<Task, IgnoredAny> = builder.try_build().unwrap();
+        let frame = [header(2 * 1023), nested(1023)].concat();
+        pool.submit(scribble(frame, Task::Exit(0)))
+            .join()
+            .unwrap()
+            .unwrap();
+    });
 }
 
 #[test]
@@ -311,11 +235,10 @@ fn a_reply_that_claims_billions_of_elements_allocates_nothing_for_them() {
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, elements: A) -> Result<Self, A::Error> {
-            panic!("room was reserved for {:?}", elements.size_hint())
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self, A::Error> {
-            panic!("room was reserved for {:?}", entries.size_hint())
+            Err(A::Error::custom(format!(
+                "room for {:?}",
+                elements.size_hint()
+            )))
         }
     }
 
@@ -327,10 +250,11 @@ fn a_reply_that_claims_billions_of_elements_allocates_nothing_for_them() {
 
     on_both_engines(|builder| {
         let pool: ProcessPool<Task, Option<Trusting>> = builder.try_build().unwrap();
-        for array_or_map in [0xdd, 0xdf] {
-            let frame = [header(5), vec![array_or_map], vec![0xff; 4]].concat();
+        // Only bytes and text state a length.
+        for (tag, why) in [(wire::BYTES, "room for None"), (wire::STR, "ends too soon")] {
+            let frame = [header(6), vec![tag, 0xff, 0xff, 0xff, 0xff, 0x0f]].concat();
             let reply = pool.submit(scribble(frame, Task::Spin)).join().unwrap();
-            assert_says(reply.unwrap_err(), "claims 4294967295 elements in 5 bytes");
+            assert_says(reply.unwrap_err(), why);
         }
     });
 }

@@ -1,20 +1,17 @@
 //! Workers that cannot start, and unusual ways to start one.
 
 use std::error::Error;
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::io::{self, ErrorKind, Write};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use millpond::BuildError;
 use millpond::process::Builder;
 
-use crate::common::{Counter, in_own_process, panic_quietly};
+use crate::common::{Counter, in_own_process, panic_quietly, watchdog};
 use crate::support::*;
+use crate::wire::{self, FakeParent};
 use crate::worker::{self, Reply, Role, Task};
 
 #[track_caller]
@@ -131,7 +128,7 @@ fn a_worker_may_build_a_pool_only_once_it_serves() {
 }
 
 /// A shell that runs `script`, with the worker's command as its arguments.
-fn wrapped(script: &str, role: &Role) -> Command {
+pub fn wrapped(script: &str, role: &Role) -> Command {
     let worker = worker::command(role);
     let mut shell = Command::new("sh");
     shell
@@ -164,65 +161,68 @@ fn a_worker_and_its_wrapper_may_do_as_they_like_with_stdin() {
 
 #[test]
 fn a_worker_with_another_encoding_fails_the_build() {
-    for (encoding, named) in [("", "an older one"), ("cbor-7", "cbor-7")] {
-        on_both_backends(move |backend| {
-            let error = build_error(builder(backend, Role::Greet(encoding.into())));
-            assert_says(&error, &format!("its worker uses {named}"));
-            assert_says(&error, "the same release");
-        });
-    }
+    on_both_backends(|backend| {
+        let error = build_error(builder(backend, Role::Greet("cbor-7".into())));
+        assert_says(&error, wire::ENCODING);
+        assert_says(&error, "its worker uses cbor-7");
+        assert_says(&error, "the same release");
+    });
 }
 
 #[test]
-fn a_worker_refuses_a_parent_that_names_no_encoding() {
+fn a_worker_refuses_a_parent_with_another_encoding() {
+    watchdog("the worker", || {
+        let parent = FakeParent::start("cbor-7", false);
+        assert_refuses(parent.worker, "its parent uses cbor-7");
+    });
+}
+
+#[test]
+fn a_worker_refuses_a_parent_without_the_key() {
+    watchdog("the worker", || {
+        let mut parent = FakeParent::start(wire::ENCODING, false);
+        parent.channel.write_all(&[b'?'; 32]).unwrap();
+        assert_refuses(parent.worker, "not started by a process pool");
+    });
+}
+
+#[test]
+fn callers_without_the_key_neither_become_the_worker_nor_hold_it_up() {
     on_both_backends(|backend| {
-        let stderr = Register::new();
-        let path = stderr.path();
-        let builder = Builder::new(move || {
-            let without_the_name = r#"MILLPOND_WORKER="${MILLPOND_WORKER% *}" exec "$@""#;
-            let mut command = wrapped(without_the_name, &Role::Serve);
-            command.stderr(File::create(&path).unwrap());
-            command
-        });
-        assert_says(
-            build_error(builder.backend(backend).num_workers(1)),
-            "exit status: 2",
-        );
-        let said = std::fs::read_to_string(stderr.path()).unwrap();
-        assert_says(said, "its parent uses an older one");
+        assert!(exists(worker_pid(&build(builder(
+            backend,
+            Role::ServeAmongStrangers
+        )))));
     });
 }
 
 #[test]
 fn serve_outside_a_pool_says_so_and_exits() {
-    // The second is what a worker's own child sees: the variable, without the sockets.
-    for variable in ["", "1000 3 1 4 2", "1000 -1 1 -1 1"] {
+    // The second is the form that release 0.1 gives it.
+    for variable in ["", "1000 3 1 4 2 msgpack-readable-1", "1000 -1 1 -1 1"] {
         let mut command = worker::command(&Role::Serve);
-        assert_is_no_worker(command.env("MILLPOND_WORKER", variable));
+        command
+            .env("MILLPOND_WORKER", variable)
+            .stderr(Stdio::piped());
+        assert_refuses(command.spawn().unwrap(), "not started by a process pool");
     }
 }
 
 #[test]
-fn serve_takes_only_two_distinct_sockets() {
-    let register = Register::new();
-    let file = File::open(register.path()).unwrap();
-    let (socket, _) = UnixStream::pair().unwrap();
-    for (stream, second) in [(file, 1), (File::from(OwnedFd::from(socket)), 0)] {
-        let inode = stream.metadata().unwrap().ino();
-        let mut command = worker::command(&Role::Serve);
-        command.env(
-            "MILLPOND_WORKER",
-            format!("1000 0 {inode} {second} {inode}"),
-        );
-        command.stdin(stream.try_clone().unwrap());
-        assert_is_no_worker(command.stdout(File::create(register.path()).unwrap()));
-    }
+fn a_program_that_a_job_starts_is_no_worker() {
+    on_both_engines(|builder| {
+        let pool = build(builder);
+        let run = |role| format!("{:?}", reply(pool.submit(Task::Run(Box::new(role)))));
+        assert_says(run(Role::Build), "exit status: 0");
+        let served = run(Role::Serve);
+        assert_says(&served, "exit status: 2");
+        assert_says(&served, "not started by a process pool");
+    });
 }
 
 #[track_caller]
-fn assert_is_no_worker(command: &mut Command) {
-    let output = command.stderr(Stdio::piped()).output().unwrap();
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    assert_says(stderr, "not started by a process pool");
+fn assert_refuses(worker: Child, words: &str) {
+    let output = worker.wait_with_output().unwrap();
+    assert_says(String::from_utf8_lossy(&output.stderr), words);
     assert_eq!(output.status.code(), Some(2));
 }

@@ -1,10 +1,11 @@
 //! What this binary does when a test starts it as a child.
 
 use std::io::{self, Read, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, hint, thread};
+use std::{env, fs, hint, thread};
 
 use millpond::Backend;
 use millpond::process::serve;
@@ -12,12 +13,14 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::common::{defer, eventually, this_program};
-use crate::serde_types::{BeyondJson, TextOrBytes, Value};
+use crate::round_trips::Value;
+use crate::serde_types::Special;
 use crate::support::{Pid, Register, build, builder, send_signal, set_disposition, worker_pid};
+use crate::wire;
 
 const ROLE: &str = "MILLPOND_TEST_ROLE";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     Serve,
     /// Signs the register, and exits with code 7.
@@ -30,12 +33,19 @@ pub enum Role {
     HangOnStop,
     /// Builds a pool, and then answers each request with the error.
     BuildFirst,
-    EchoOptions,
     EchoValues,
-    EchoBeyondJson,
-    EchoTextOrBytes,
+    EchoSpecial,
+    EchoJson,
     /// Greets as a worker with this encoding would, and hangs.
     Greet(String),
+    /// Connects to its pool without the key, and then serves.
+    ServeAmongStrangers,
+    /// Has a worker in a group of its own print.
+    AtTerminal {
+        is_wrapped: bool,
+    },
+    /// Builds a pool, and exits.
+    Build,
     /// Checks that its stdin is empty, and then serves.
     ReadStdinFirst,
     /// Gives its only worker these jobs under this time limit, and exits with 0 if all succeed.
@@ -70,7 +80,7 @@ pub enum Task {
     Print(usize),
     ReadStdin,
     /// Writes to the channel behind the back of `serve`.
-    Scribble(Vec<u8>, Box<Task>),
+    Scribble(#[serde(with = "serde_bytes")] Vec<u8>, Box<Task>),
     /// Forks a child that keeps every descriptor, and signs for it.
     Fork(PathBuf),
     /// Forks a child that keeps every descriptor, signs for it, and crashes.
@@ -81,6 +91,8 @@ pub enum Task {
     ListDescriptors,
     /// Replies with the id of a worker of a pool of its own.
     Nest,
+    /// Runs this program in a role, and replies with its exit code and its stderr.
+    Run(Box<Role>),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -91,15 +103,11 @@ pub enum Reply {
     Text(String),
 }
 
-pub type Options = (Option<Option<u8>>, Option<()>);
-
 pub fn command(role: &Role) -> Command {
-    let role = rmp_serde::to_vec(role).unwrap();
-    let role: Vec<_> = role.iter().map(u8::to_string).collect();
     let mut command = this_program();
     command
         .args(["worker::entry", "--exact", "--ignored", "--nocapture"])
-        .env(ROLE, role.join(" "))
+        .env(ROLE, serde_json::to_string(role).unwrap())
         .stdout(Stdio::null())
         .stderr(Stdio::null());
     command
@@ -109,9 +117,8 @@ pub fn command(role: &Role) -> Command {
 #[ignore = "not a test, but the entry point of the child processes"]
 fn entry() {
     let Ok(role) = env::var(ROLE) else { return };
-    let role: Vec<u8> = role.split(' ').map(|byte| byte.parse().unwrap()).collect();
     forbid_core_dumps();
-    match rmp_serde::from_slice(&role).unwrap() {
+    match serde_json::from_str(&role).unwrap() {
         Role::Serve => serve(perform),
         Role::DieStarting(register) => {
             Register::sign(&register, own_pid());
@@ -127,13 +134,13 @@ fn entry() {
         }
         Role::SignOnStop(register) => serve_and_then(move || Register::sign(&register, own_pid())),
         Role::HangOnStop => serve_and_then(|| hang()),
+        Role::Build => _ = worker_pid(&build(builder(Backend::LockFree, Role::Serve))),
         Role::BuildFirst => {
             // Of plain workers, so that a broken guard cannot start processes without end.
             let built = builder(Backend::LockFree, Role::Serve).try_build::<Task, Reply>();
             let error = built.unwrap_err().to_string();
             serve(|_: Task| Reply::Text(error.clone()))
         }
-        Role::EchoOptions => serve(|options: Options| options),
         Role::Parent {
             register,
             is_lock_free,
@@ -145,12 +152,24 @@ fn entry() {
             is_lock_free,
         } => crate::parent::be_timed_parent(tasks, limit, is_lock_free),
         Role::EchoValues => serve(|value: Value| value),
-        Role::EchoBeyondJson => serve(|value: BeyondJson| value),
-        Role::EchoTextOrBytes => serve(|value: TextOrBytes| value),
+        Role::EchoSpecial => serve(|value: Special| value),
+        Role::EchoJson => serve(|value: serde_json::Value| value),
+        Role::AtTerminal { is_wrapped } => crate::terminal::be_parent(is_wrapped),
         Role::Greet(encoding) => {
+            let [mut channel, _lifeline] = wire::connect_as_worker();
             let length = (encoding.len() as u64).to_le_bytes();
-            scribble(&[&[0xf7, b'M', 1, 0][..], &length, encoding.as_bytes()].concat());
+            let greeting = [&[0xf7, b'M', 1, 0][..], &length, encoding.as_bytes()].concat();
+            channel.write_all(&greeting).unwrap();
             hang()
+        }
+        Role::ServeAmongStrangers => {
+            let _silent = [(); 40].map(|()| wire::connect());
+            let _wrong = [(); 2].map(|()| {
+                let mut stranger = wire::connect();
+                stranger.write_all(&[b'0'; 32]).unwrap();
+                stranger
+            });
+            serve(perform)
         }
         Role::ReadStdinFirst => {
             assert_eq!(perform(Task::ReadStdin), Reply::Bytes(Vec::new().into()));
@@ -224,6 +243,12 @@ fn perform(task: Task) -> Reply {
             let listing = Command::new("ls").args(["-l", "/proc/self/fd"]).output();
             return Reply::Text(String::from_utf8(listing.unwrap().stdout).unwrap());
         }
+        Task::Run(role) => {
+            let mut program = command(&role);
+            let output = program.stderr(Stdio::piped()).output().unwrap();
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            return Reply::Text(format!("{}: {stderr}", output.status));
+        }
         Task::Nest => return Reply::Pid(worker_pid(&build(builder(Backend::Mutex, Role::Serve)))),
     }
     Reply::Done
@@ -256,8 +281,14 @@ fn forbid_core_dumps() {
 }
 
 fn scribble(bytes: &[u8]) {
-    let description = env::var("MILLPOND_WORKER").unwrap();
-    let channel = description.split(' ').nth(1).unwrap().parse().unwrap();
+    // The channel is the first socket that this process has opened, rather than inherited.
+    let is_socket = |fd: &i32| {
+        let found = fs::metadata(format!("/dev/fd/{fd}"));
+        // SAFETY: it takes no pointer, and fails if `fd` is not open.
+        let flags = unsafe { libc::fcntl(*fd, libc::F_GETFD) };
+        flags == libc::FD_CLOEXEC && found.is_ok_and(|found| found.file_type().is_socket())
+    };
+    let channel = (3..1024).find(is_socket).unwrap();
     // SAFETY: the slice is live, and `serve` keeps the descriptor open during a job.
     let written = unsafe { libc::write(channel, bytes.as_ptr().cast(), bytes.len()) };
     assert_eq!(written, bytes.len() as isize);

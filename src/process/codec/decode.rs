@@ -1,208 +1,249 @@
-//! `rmp-serde`'s decoder, with a limit on every kind of nesting.
-//!
-//! Its own limit counts only arrays and maps, so enums, options and newtypes can recurse without end.
-//! `serde_stacker` would grow the stack for them, but then `struct Tail(Option<Box<Tail>>)` takes all
-//! memory on a reply of one byte.
-//!
-//! Serde reads a tagged, untagged or flattened type from a buffer of its own. The limit sees that
-//! buffer being filled, but not being read.
+//! The decoder, which shows a type what `serde_json` would show it.
 
-use std::fmt;
+use std::any::type_name;
 
+use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
 use serde::de::{
-    self, DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
-    VariantAccess, Visitor,
+    DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor,
 };
 
-use super::depth::Depth;
+use super::depth::{self, Depth};
+use super::input::{Input, Token};
+use super::{Error, Result, tag};
 
-pub(in super::super) fn decode<T: DeserializeOwned>(
-    body: &[u8],
-) -> Result<T, rmp_serde::decode::Error> {
-    let mut decoder = rmp_serde::Deserializer::from_read_ref(body).with_human_readable();
-    let limits = Limits {
-        depth: Depth::outermost(),
-        body_len: body.len(),
-    };
-    T::deserialize(Limited(&mut decoder, limits))
+/// `serde_json::RawValue` asks for a newtype of this name, and expects the map that it wrote.
+const RAW_VALUE: &str = "$serde_json::private::RawValue";
+
+pub(in super::super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    // A field may write `Some(None)` and read one option, to tell `null` from a missing field. That
+    // shows only once its visitor is spent, so each type of such a field costs one more attempt.
+    let mut flat_options = Vec::new();
+    loop {
+        let mut input = Input::new(body);
+        let decoded = depth::guard(|depth| {
+            T::deserialize(Decoder {
+                input: &mut input,
+                flat_options: &flat_options,
+                depth,
+                is_key: false,
+            })
+        })?;
+        match (input.flat_option(decoded.is_err()), decoded) {
+            (Some(option), _) => flat_options.push(option),
+            (_, Ok(_)) if input.peek().is_some() => {
+                return Err(Error::custom("more bytes follow it"));
+            }
+            (_, decoded) => return decoded,
+        }
+    }
 }
 
-#[derive(Clone, Copy)]
-struct Limits {
+/// Decodes one value.
+struct Decoder<'a, 'de> {
+    input: &'a mut Input<'de>,
+    /// The types of option that read `Some(None)` as `None`.
+    flat_options: &'a [&'static str],
     depth: Depth,
-    body_len: usize,
+    is_key: bool,
 }
 
-impl Limits {
-    /// Each element takes a byte at least. A visitor may reserve room for all that are claimed, and a
-    /// failure to allocate that would abort the process.
+impl<'de> Decoder<'_, 'de> {
+    /// A decoder for one element, key or field of this value.
     #[inline]
-    fn check_len<E: de::Error>(self, claimed: Option<usize>) -> Result<(), E> {
-        let Self { body_len, .. } = self;
-        match claimed {
-            Some(len) if len > body_len => Err(E::custom(format_args!(
-                "it claims {len} elements in {body_len} bytes"
-            ))),
-            _ => Ok(()),
+    fn part(&mut self, is_key: bool) -> Decoder<'_, 'de> {
+        Decoder {
+            input: self.input,
+            is_key,
+            ..*self
+        }
+    }
+
+    #[inline]
+    fn deeper(mut self, is_collection: bool) -> Result<Self> {
+        self.depth = self.depth.deeper(is_collection)?;
+        Ok(self)
+    }
+
+    fn until_end<T>(mut self, visit: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let value = visit(&mut self)?;
+        match self.input.skip(tag::END) {
+            true => Ok(value),
+            false => Err(Error::custom("it has more elements than expected")),
+        }
+    }
+
+    /// For a type that asks for a number or a `bool`, which in a key is text.
+    #[inline(always)]
+    fn scalar(&mut self) -> Result<Token<'de>> {
+        Ok(match self.input.token()? {
+            Token::Str(text) if self.is_key => Token::parse(text),
+            token => token,
+        })
+    }
+
+    #[inline(always)]
+    fn visit<V: Visitor<'de>>(self, token: Token<'de>, visitor: V) -> Result<V::Value> {
+        match token {
+            Token::Null => visitor.visit_unit(),
+            Token::Bool(value) => visitor.visit_bool(value),
+            // Serde's buffer has no wider integers, and would fail even on a field that is ignored.
+            Token::Unsigned(wide) => match wide.try_into() {
+                Ok(number) => visitor.visit_u64(number),
+                Err(_) => visitor.visit_f64(wide as f64),
+            },
+            Token::Negative(wide) => match wide.try_into() {
+                Ok(number) => visitor.visit_i64(number),
+                Err(_) => visitor.visit_f64(wide as f64),
+            },
+            Token::F32(number) => visitor.visit_f64(widen(number)),
+            Token::F64(number) => visitor.visit_f64(number),
+            Token::Str(text) => visitor.visit_borrowed_str(text),
+            Token::Seq => self.deeper(true)?.until_end(|seq| visitor.visit_seq(seq)),
+            Token::Map => self.deeper(true)?.until_end(|map| visitor.visit_map(map)),
         }
     }
 }
 
-/// Wraps each of serde's objects in turn, so that the limits reach every nested value.
-struct Limited<T>(T, Limits);
-
-/// Wraps what a visitor is given to read a nested value from.
-#[inline]
-fn deeper<T, E: de::Error>(source: T, limits: Limits) -> Result<Limited<T>, E> {
-    let depth = limits.depth.deeper().map_err(E::custom)?;
-    Ok(Limited(source, Limits { depth, ..limits }))
+/// By way of its shortest decimal, as in JSON, unless rounding twice would change it.
+fn widen(number: f32) -> f64 {
+    let decimal = format!("{number:e}").parse().ok();
+    decimal
+        .filter(|wide| *wide as f32 == number)
+        .unwrap_or(number.into())
 }
 
-macro_rules! forward_with_visitor {
-    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+macro_rules! scalars {
+    ($($method:ident)*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Self::Error> {
-            self.0.$method($($name,)* Limited(visitor, self.1))
+        fn $method<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
+            let token = self.scalar()?;
+            self.visit(token, visitor)
         }
     )*};
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Limited<D> {
-    type Error = D::Error;
+impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
+    type Error = Error;
 
-    forward_with_visitor! {
-        deserialize_any() deserialize_ignored_any() deserialize_identifier()
-        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
-        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
-        deserialize_bool() deserialize_f32() deserialize_f64() deserialize_char()
-        deserialize_str() deserialize_string() deserialize_bytes() deserialize_byte_buf()
-        deserialize_option() deserialize_unit() deserialize_seq() deserialize_map()
-        deserialize_unit_struct(name: &'static str)
-        deserialize_newtype_struct(name: &'static str)
-        deserialize_tuple(len: usize)
-        deserialize_tuple_struct(name: &'static str, len: usize)
-        deserialize_struct(name: &'static str, fields: &'static [&'static str])
-        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let token = self.input.token()?;
+        self.visit(token, visitor)
     }
 
-    fn is_human_readable(&self) -> bool {
-        self.0.is_human_readable()
+    serde::forward_to_deserialize_any! {
+        char str string unit unit_struct seq tuple tuple_struct map struct ignored_any
     }
-}
 
-macro_rules! forward_visits {
-    ($($method:ident($($name:ident: $type:ty)?))*) => {$(
-        #[inline]
-        fn $method<E: de::Error>(self, $($name: $type)?) -> Result<V::Value, E> {
-            self.0.$method($($name)?)
+    scalars! {
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_bool
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_f64
+    }
+
+    fn deserialize_u128<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
+        match self.scalar()? {
+            Token::Unsigned(number) => visitor.visit_u128(number),
+            token => self.visit(token, visitor),
         }
-    )*};
-}
+    }
 
-macro_rules! forward_nested_visits {
-    ($($method:ident($source:ident $(, $len:ident)?))*) => {$(
-        #[inline]
-        fn $method<S: $source<'de>>(self, source: S) -> Result<V::Value, S::Error> {
-            $(self.1.check_len(source.$len())?;)?
-            self.0.$method(deeper(source, self.1)?)
+    fn deserialize_i128<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value> {
+        match self.scalar()? {
+            Token::Unsigned(n) => visitor.visit_i128(n.try_into().map_err(Error::custom)?),
+            Token::Negative(number) => visitor.visit_i128(number),
+            token => self.visit(token, visitor),
         }
-    )*};
-}
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for Limited<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.expecting(f)
     }
 
-    forward_visits! {
-        visit_i8(v: i8) visit_i16(v: i16) visit_i32(v: i32) visit_i64(v: i64) visit_i128(v: i128)
-        visit_u8(v: u8) visit_u16(v: u16) visit_u32(v: u32) visit_u64(v: u64) visit_u128(v: u128)
-        visit_bool(v: bool) visit_f32(v: f32) visit_f64(v: f64) visit_char(v: char)
-        visit_str(v: &str) visit_borrowed_str(v: &'de str) visit_string(v: String)
-        visit_bytes(v: &[u8]) visit_borrowed_bytes(v: &'de [u8]) visit_byte_buf(v: Vec<u8>)
-        visit_none() visit_unit()
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.input.token()? {
+            Token::F32(number) => visitor.visit_f32(number),
+            Token::Str(key) if self.is_key => {
+                visitor.visit_f32(key.parse().map_err(Error::custom)?)
+            }
+            token => self.visit(token, visitor),
+        }
     }
 
-    forward_nested_visits! {
-        visit_some(Deserializer) visit_newtype_struct(Deserializer)
-        visit_seq(SeqAccess, size_hint) visit_map(MapAccess, size_hint) visit_enum(EnumAccess)
-    }
-}
-
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Limited<S> {
-    type Value = S::Value;
-
-    #[inline]
-    fn deserialize<D: Deserializer<'de>>(self, decoder: D) -> Result<S::Value, D::Error> {
-        self.0.deserialize(Limited(decoder, self.1))
-    }
-}
-
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Limited<A> {
-    type Error = A::Error;
-
-    #[inline]
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, A::Error> {
-        self.0.next_element_seed(Limited(seed, self.1))
+    /// Serde would take a number for the index of a field or a variant.
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.input.token()? {
+            Token::Str(name) => visitor.visit_borrowed_str(name),
+            _ => Err(Error::custom("a field or a variant has no name")),
+        }
     }
 
-    fn size_hint(&self) -> Option<usize> {
-        self.0.size_hint()
-    }
-}
-
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Limited<A> {
-    type Error = A::Error;
-
-    #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, A::Error> {
-        self.0.next_key_seed(Limited(seed, self.1))
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let is_bytes = self.input.peek() == Some(tag::BYTES);
+        match self.input.token()? {
+            Token::Str(text) => visitor.visit_borrowed_bytes(text.as_bytes()),
+            _ if is_bytes => {
+                self.until_end(|all| visitor.visit_borrowed_bytes(all.input.take_raw()?))
+            }
+            token => self.visit(token, visitor),
+        }
     }
 
-    #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.0.next_value_seed(Limited(seed, self.1))
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_bytes(visitor)
     }
 
-    fn size_hint(&self) -> Option<usize> {
-        self.0.size_hint()
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let option = type_name::<V>();
+        let is_flat = self.flat_options.contains(&option);
+        match self.input.is_some(option, is_flat) {
+            true => visitor.visit_some(self.deeper(false)?),
+            false => visitor.visit_none(),
+        }
     }
-}
 
-impl<'de, A: EnumAccess<'de>> EnumAccess<'de> for Limited<A> {
-    type Error = A::Error;
-    type Variant = Limited<A::Variant>;
-
-    fn variant_seed<S: DeserializeSeed<'de>>(
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        seed: S,
-    ) -> Result<(S::Value, Self::Variant), A::Error> {
-        let (tag, variant) = self.0.variant_seed(Limited(seed, self.1))?;
-        Ok((tag, Limited(variant, self.1)))
+        name: &str,
+        visitor: V,
+    ) -> Result<V::Value> {
+        match name {
+            RAW_VALUE => self.deserialize_any(visitor),
+            _ => visitor.visit_newtype_struct(self.deeper(false)?),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        match self.input.token()? {
+            Token::Str(name) => visitor.visit_enum(BorrowedStrDeserializer::new(name)),
+            Token::Map => (self.deeper(false)?)
+                .until_end(|map| visitor.visit_enum(MapAccessDeserializer::new(map))),
+            token => self.visit(token, visitor),
+        }
     }
 }
 
-impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Limited<A> {
-    type Error = A::Error;
+impl<'de> SeqAccess<'de> for Decoder<'_, 'de> {
+    type Error = Error;
 
-    fn unit_variant(self) -> Result<(), A::Error> {
-        self.0.unit_variant()
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        let has_more = self.input.peek() != Some(tag::END);
+        has_more
+            .then(|| seed.deserialize(self.part(false)))
+            .transpose()
+    }
+}
+
+impl<'de> MapAccess<'de> for Decoder<'_, 'de> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        let has_more = self.input.peek() != Some(tag::END);
+        has_more
+            .then(|| seed.deserialize(self.part(true)))
+            .transpose()
     }
 
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
-        self.0.newtype_variant_seed(Limited(seed, self.1))
-    }
-
-    forward_with_visitor! {
-        tuple_variant(len: usize)
-        struct_variant(fields: &'static [&'static str])
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        seed.deserialize(self.part(false))
     }
 }

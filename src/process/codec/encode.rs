@@ -1,343 +1,262 @@
-//! An encoder that leaves single values to `rmp-serde`, and does the nesting itself.
-//!
-//! `rmp-serde` alone would check no depth, buffer a sequence of unknown length where no size limit
-//! sees it, and write a unit struct in a form that an untagged enum cannot read.
+//! The encoder.
 
-use std::io::{self, ErrorKind, Write};
+use std::fmt::Debug;
 
-use rmp::encode::{write_array_len, write_map_len};
-use rmp_serde::encode::Error;
-use serde::ser::{self, Error as _, Serialize, Serializer};
+use serde::ser::{self, Serialize, Serializer};
 
 use super::depth::Depth;
-
-#[derive(Debug)]
-pub(in super::super) enum EncodeError {
-    TooLarge,
-    Other(Error),
-}
+use super::{Error, Result, tag};
 
 /// Appends `value` to `bytes`, and stops as soon as it would take more than `limit` of them.
 pub(in super::super) fn encode(
     value: &impl Serialize,
     bytes: &mut Vec<u8>,
     limit: usize,
-) -> Result<(), EncodeError> {
-    let mut output = Output {
-        max_len: limit.saturating_add(bytes.len()),
-        has_overflowed: false,
+) -> Result {
+    let max_len = limit.saturating_add(bytes.len());
+    value.serialize(Encoder {
         bytes,
-    };
-    match value.serialize(Encoder::new(&mut output, Depth::outermost())) {
-        _ if output.has_overflowed => Err(EncodeError::TooLarge),
-        encoded => encoded.map_err(EncodeError::Other),
-    }
+        max_len,
+        depth: Depth::outermost(),
+        is_key: false,
+        somes: 0,
+        is_variant: false,
+    })
 }
 
-struct Output<'a> {
+/// Encodes one value.
+struct Encoder<'a> {
     bytes: &'a mut Vec<u8>,
     max_len: usize,
-    has_overflowed: bool,
+    depth: Depth,
+    is_key: bool,
+    /// How many `Some`s are directly around the value.
+    somes: u16,
+    /// The value is the content of a variant, whose map ends with it.
+    is_variant: bool,
 }
 
-impl Write for Output<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_all(bytes).map(|()| bytes.len())
-    }
-
-    /// A sequence of numbers comes here once for each.
-    #[inline]
-    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+impl Encoder<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result {
         if bytes.len() > self.max_len - self.bytes.len() {
-            self.has_overflowed = true;
-            return Err(ErrorKind::FileTooLarge.into());
+            return Err(Error::TooLarge);
         }
         self.bytes.extend_from_slice(bytes);
         Ok(())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Encodes one value.
-struct Encoder<'a, 'b> {
-    output: &'a mut Output<'b>,
-    depth: Depth,
-    /// The value is all that is inside a `Some`, so a nil would read back as `None`.
-    is_some: bool,
-}
-
-impl<'a, 'b> Encoder<'a, 'b> {
     #[inline]
-    fn new(output: &'a mut Output<'b>, depth: Depth) -> Self {
-        let is_some = false;
-        Self {
-            output,
-            depth,
-            is_some,
+    fn write_varint(&mut self, tag: u8, mut number: u128) -> Result {
+        self.write(&[tag])?;
+        while number >= 0x80 {
+            self.write(&[number as u8 | 0x80])?;
+            number >>= 7;
+        }
+        self.write(&[number as u8])
+    }
+
+    /// For a key. `Debug` keeps a whole float from looking like an integer.
+    #[inline(never)]
+    fn write_as_text(&mut self, key: &dyn Debug) -> Result {
+        self.part().serialize_str(&format!("{key:?}"))
+    }
+
+    fn write_null(mut self, tag: u8) -> Result {
+        (0..self.somes).try_for_each(|_| self.write(&[tag::SOME]))?;
+        self.write(&[tag])
+    }
+
+    /// An encoder for one element, key or field of this value.
+    #[inline]
+    fn part(&mut self) -> Encoder<'_> {
+        Encoder {
+            bytes: self.bytes,
+            is_key: false,
+            somes: 0,
+            is_variant: false,
+            ..*self
         }
     }
 
     #[inline]
-    fn plain(self) -> rmp_serde::Serializer<&'a mut Output<'b>> {
-        rmp_serde::Serializer::new(self.output)
+    fn key(mut self) -> Self {
+        self.is_key = true;
+        self
     }
 
     #[inline]
-    fn deeper(self) -> Result<Self, Error> {
-        let depth = self.depth.deeper().map_err(Error::custom)?;
-        Ok(Self { depth, ..self })
+    fn deeper(mut self, is_collection: bool) -> Result<Self> {
+        self.depth = self.depth.deeper(is_collection)?;
+        Ok(self)
+    }
+
+    #[inline]
+    fn begin(mut self, tag: u8) -> Result<Self> {
+        self.write(&[tag])?;
+        self.deeper(true)
     }
 
     /// Begins a variant with content, which is a map from its name to that content.
-    fn variant(self, name: &str) -> Result<Self, Error> {
-        write_map_len(self.output, 1)?;
-        Encoder::new(self.output, self.depth).serialize_str(name)?;
-        Self::new(self.output, self.depth).deeper()
+    fn begin_variant(mut self, name: &str) -> Result<Self> {
+        self.write(&[tag::MAP])?;
+        self.part().serialize_str(name)?;
+        self.is_variant = true;
+        self.deeper(false)
     }
 
     #[inline]
-    fn begin(self, shape: Shape, expected: usize) -> Result<Compound<'a, 'b>, Error> {
-        let Self { output, depth, .. } = self.deeper()?;
-        let start = output.bytes.len();
-        shape.write_header(output, expected)?;
-        Ok(Compound {
-            header: (start, output.bytes.len()),
-            output,
-            depth,
-            shape,
-            expected,
-            count: 0,
-        })
+    fn finish(mut self) -> Result {
+        self.write(&[tag::END; 2][..1 + usize::from(self.is_variant)])
     }
 }
 
-macro_rules! plain_values {
-    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+macro_rules! scalars {
+    ($($($method:ident($type:ty))+ => |$this:ident, $value:ident| $write:expr;)*) => {$($(
         #[inline]
-        fn $method(self, $($name: $type),*) -> Result<(), Error> {
-            self.plain().$method($($name),*)
+        fn $method(mut self, $value: $type) -> Result {
+            let $this = &mut self;
+            if $this.is_key { $this.write_as_text(&$value) } else { $write }
         }
-    )*};
+    )+)*};
 }
 
-impl<'a, 'b> Serializer for Encoder<'a, 'b> {
+impl Serializer for Encoder<'_> {
     type Ok = ();
     type Error = Error;
-    type SerializeSeq = Compound<'a, 'b>;
-    type SerializeTuple = Compound<'a, 'b>;
-    type SerializeTupleStruct = Compound<'a, 'b>;
-    type SerializeTupleVariant = Compound<'a, 'b>;
-    type SerializeMap = Compound<'a, 'b>;
-    type SerializeStruct = Compound<'a, 'b>;
-    type SerializeStructVariant = Compound<'a, 'b>;
+    type SerializeSeq = Self;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Self;
+    type SerializeTupleVariant = Self;
+    type SerializeMap = Self;
+    type SerializeStruct = Self;
+    type SerializeStructVariant = Self;
 
-    plain_values! {
-        serialize_i8(v: i8) serialize_i16(v: i16) serialize_i32(v: i32) serialize_i64(v: i64)
-        serialize_u8(v: u8) serialize_u16(v: u16) serialize_u32(v: u32) serialize_u64(v: u64)
-        serialize_bool(v: bool) serialize_f32(v: f32) serialize_f64(v: f64) serialize_char(v: char)
-        serialize_str(v: &str) serialize_bytes(v: &[u8]) serialize_none() serialize_unit()
-        serialize_unit_variant(name: &'static str, index: u32, variant: &'static str)
+    scalars! {
+        serialize_bool(bool) => |this, v| this.write(&[if v { tag::TRUE } else { tag::FALSE }]);
+        serialize_f32(f32) => |this, v| this.write(&[tag::F32]).and(this.write(&v.to_le_bytes()));
+        serialize_f64(f64) => |this, v| this.write(&[tag::F64]).and(this.write(&v.to_le_bytes()));
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
+        => |this, v| match (v as u128) < tag::NONE.into() {
+            true => this.write(&[v as u8]),
+            false => this.write_varint(tag::UNSIGNED, v as u128),
+        };
+        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
+        => |this, v| match v < 0 {
+            true => this.write_varint(tag::NEGATIVE, !v as u128),
+            false => this.part().serialize_u128(v as u128),
+        };
     }
 
-    /// As a number if it fits one, so that a reader which does not know the type sees what it is.
-    fn serialize_i128(self, value: i128) -> Result<(), Error> {
-        match (i64::try_from(value), u64::try_from(value)) {
-            (Ok(small), _) => self.serialize_i64(small),
-            (_, Ok(small)) => self.serialize_u64(small),
-            _ => self.plain().serialize_i128(value),
-        }
+    fn serialize_char(self, value: char) -> Result {
+        self.serialize_str(value.encode_utf8(&mut [0; 4]))
     }
 
-    fn serialize_u128(self, value: u128) -> Result<(), Error> {
-        match u64::try_from(value) {
-            Ok(small) => self.serialize_u64(small),
-            Err(_) => self.plain().serialize_u128(value),
-        }
+    #[inline]
+    fn serialize_str(mut self, value: &str) -> Result {
+        self.write_varint(tag::STR, value.len() as u128)?;
+        self.write(value.as_bytes())
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {
-        value.serialize(Self {
-            is_some: true,
-            ..self.deeper()?
-        })
+    fn serialize_bytes(mut self, value: &[u8]) -> Result {
+        self.write_varint(tag::BYTES, value.len() as u128)?;
+        // With room for the `END`s that follow, which could otherwise double a large buffer.
+        self.bytes.reserve(value.len().min(self.max_len) + 64);
+        self.write(value)?;
+        self.finish()
     }
 
-    fn serialize_unit_struct(self, name: &'static str) -> Result<(), Error> {
-        match self.is_some {
-            true => self.plain().serialize_unit_struct(name),
-            false => self.serialize_unit(),
-        }
+    fn serialize_none(self) -> Result {
+        self.write_null(tag::NONE)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(
-        self,
-        name: &'static str,
-        value: &T,
-    ) -> Result<(), Error> {
-        match name {
-            rmp_serde::MSGPACK_EXT_STRUCT_NAME => {
-                self.plain().serialize_newtype_struct(name, value)
-            }
-            _ => value.serialize(self.deeper()?),
-        }
+    fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result {
+        self.somes += 1;
+        value.serialize(self.deeper(false)?)
+    }
+
+    fn serialize_unit(self) -> Result {
+        self.write_null(tag::UNIT)
+    }
+
+    fn serialize_unit_struct(self, _: &str) -> Result {
+        self.serialize_unit()
+    }
+
+    fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Result {
+        self.serialize_str(variant)
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result {
+        value.serialize(self.deeper(false)?)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
-        _: &'static str,
+        _: &str,
         _: u32,
-        variant: &'static str,
+        variant: &str,
         value: &T,
-    ) -> Result<(), Error> {
-        value.serialize(self.variant(variant)?)
+    ) -> Result {
+        let mut map = self.begin_variant(variant)?;
+        value.serialize(map.part())?;
+        map.write(&[tag::END])
     }
 
-    fn serialize_seq(self, len: Option<usize>) -> Result<Compound<'a, 'b>, Error> {
-        self.begin(Shape::Array, len.unwrap_or(0))
+    fn serialize_seq(self, _: Option<usize>) -> Result<Self> {
+        self.begin(tag::SEQ)
     }
 
-    fn serialize_tuple(self, len: usize) -> Result<Compound<'a, 'b>, Error> {
-        self.begin(Shape::Array, len)
+    fn serialize_tuple(self, _: usize) -> Result<Self> {
+        self.begin(tag::SEQ)
     }
 
-    fn serialize_tuple_struct(self, _: &str, len: usize) -> Result<Compound<'a, 'b>, Error> {
-        self.begin(Shape::Array, len)
+    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Self> {
+        self.begin(tag::SEQ)
     }
 
-    fn serialize_tuple_variant(
-        self,
-        _: &'static str,
-        _: u32,
-        variant: &'static str,
-        len: usize,
-    ) -> Result<Compound<'a, 'b>, Error> {
-        self.variant(variant)?.begin(Shape::Array, len)
+    fn serialize_tuple_variant(self, _: &str, _: u32, variant: &str, _: usize) -> Result<Self> {
+        self.begin_variant(variant)?.begin(tag::SEQ)
     }
 
-    fn serialize_map(self, len: Option<usize>) -> Result<Compound<'a, 'b>, Error> {
-        self.begin(Shape::Map, len.unwrap_or(0))
+    fn serialize_map(self, _: Option<usize>) -> Result<Self> {
+        self.begin(tag::MAP)
     }
 
-    fn serialize_struct(self, _: &str, len: usize) -> Result<Compound<'a, 'b>, Error> {
-        self.begin(Shape::Map, len)
+    fn serialize_struct(self, _: &str, _: usize) -> Result<Self> {
+        self.begin(tag::MAP)
     }
 
-    fn serialize_struct_variant(
-        self,
-        _: &'static str,
-        _: u32,
-        variant: &'static str,
-        len: usize,
-    ) -> Result<Compound<'a, 'b>, Error> {
-        self.variant(variant)?.begin(Shape::Map, len)
+    fn serialize_struct_variant(self, _: &str, _: u32, variant: &str, _: usize) -> Result<Self> {
+        self.begin_variant(variant)?.begin(tag::MAP)
     }
 }
 
-#[derive(Clone, Copy)]
-enum Shape {
-    Array,
-    Map,
-}
-
-impl Shape {
-    #[inline]
-    fn write_header(self, output: &mut Output<'_>, len: usize) -> Result<(), Error> {
-        let too_many = |_| Error::custom("MessagePack allows at most 2^32 - 1 elements");
-        let len = len.try_into().map_err(too_many)?;
-        match self {
-            Self::Array => write_array_len(output, len)?,
-            Self::Map => write_map_len(output, len)?,
-        };
-        Ok(())
-    }
-}
-
-/// An array or a map. Its header is written first, and corrected if the length was unknown or wrong.
-struct Compound<'a, 'b> {
-    output: &'a mut Output<'b>,
-    depth: Depth,
-    shape: Shape,
-    /// Where the header starts and ends.
-    header: (usize, usize),
-    expected: usize,
-    count: usize,
-}
-
-impl Compound<'_, '_> {
-    #[inline]
-    fn key(&mut self, key: &(impl Serialize + ?Sized)) -> Result<(), Error> {
-        key.serialize(Encoder::new(self.output, self.depth))
-    }
-
-    #[inline]
-    fn value(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), Error> {
-        self.count += 1;
-        value.serialize(Encoder::new(self.output, self.depth))
-    }
-
-    #[inline]
-    fn finish(self) -> Result<(), Error> {
-        if self.count != self.expected {
-            let (start, end) = self.header;
-            self.output.bytes.drain(start..end);
-            let elements_end = self.output.bytes.len();
-            self.shape.write_header(self.output, self.count)?;
-            let header_len = self.output.bytes.len() - elements_end;
-            self.output.bytes[start..].rotate_right(header_len);
-        }
-        Ok(())
-    }
-}
-
-macro_rules! compounds {
-    ($($trait:ident::$method:ident($($key:ident)?))*) => {$(
-        impl ser::$trait for Compound<'_, '_> {
+macro_rules! collections {
+    ($($trait:ident { $($method:ident($($name:ident)?) $(as $key:ident)?),+ })*) => {$(
+        impl ser::$trait for Encoder<'_> {
             type Ok = ();
             type Error = Error;
 
-            #[inline]
-            fn $method<T: Serialize + ?Sized>(
-                &mut self,
-                $($key: &'static str,)?
-                value: &T,
-            ) -> Result<(), Error> {
-                $(self.key($key)?;)?
-                self.value(value)
-            }
+            $(fn $method<T: Serialize + ?Sized>(&mut self, $($name: &str,)? value: &T) -> Result {
+                $(self.part().serialize_str($name)?;)?
+                value.serialize(self.part()$(.$key())?)
+            })+
 
             #[inline]
-            fn end(self) -> Result<(), Error> {
+            fn end(self) -> Result {
                 self.finish()
             }
         }
     )*};
 }
 
-compounds! {
-    SerializeSeq::serialize_element()
-    SerializeTuple::serialize_element()
-    SerializeTupleStruct::serialize_field()
-    SerializeTupleVariant::serialize_field()
-    SerializeStruct::serialize_field(key)
-    SerializeStructVariant::serialize_field(key)
-}
-
-impl ser::SerializeMap for Compound<'_, '_> {
-    type Ok = ();
-    type Error = Error;
-
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        self.key(key)
-    }
-
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        self.value(value)
-    }
-
-    fn end(self) -> Result<(), Error> {
-        self.finish()
-    }
+collections! {
+    SerializeSeq { serialize_element() }
+    SerializeTuple { serialize_element() }
+    SerializeTupleStruct { serialize_field() }
+    SerializeTupleVariant { serialize_field() }
+    SerializeStruct { serialize_field(name) }
+    SerializeStructVariant { serialize_field(name) }
+    SerializeMap { serialize_key() as key, serialize_value() }
 }
