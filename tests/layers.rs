@@ -114,6 +114,10 @@ impl Source {
 }
 
 fn shipped() -> Graph {
+    shipped_source().graph()
+}
+
+fn shipped_source() -> Source {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let entries = WalkDir::new(&root).into_iter().map(Result::unwrap);
     let paths = entries.map(|entry| entry.into_path());
@@ -122,7 +126,7 @@ fn shipped() -> Graph {
         .map(|path| (fs::read_to_string(&path).unwrap(), path))
         .collect();
     let files = files.iter();
-    Source::parse(files.map(|(text, path)| (path.strip_prefix(&root).unwrap(), &**text))).graph()
+    Source::parse(files.map(|(text, path)| (path.strip_prefix(&root).unwrap(), &**text)))
 }
 
 fn upward_imports(graph: &Graph) -> Vec<String> {
@@ -158,6 +162,20 @@ fn lib_is_the_only_loose_file() {
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let expected = LAYERS.into_iter().chain(["lib.rs"]).map(String::from);
     assert_eq!(BTreeSet::from_iter(names), BTreeSet::from_iter(expected));
+}
+
+#[test]
+fn one_function_starts_every_thread() {
+    let starts_thread = |path: &Names| {
+        let is_start = |name: &str| ["Builder", "spawn", "scope"].contains(&name);
+        let is_std = matches!(&*path[0], "std" | "thread") || path.contains(&"sync".into());
+        is_std && (path.windows(2)).any(|pair| pair[0] == "thread" && is_start(&pair[1]))
+    };
+    let source = shipped_source();
+    let files = source.0.iter();
+    let starters = files.filter(|(_, mentions)| mentions.used.iter().any(starts_thread));
+    let starters = Vec::from_iter(starters.map(|(module, _)| module.join("::")));
+    assert_eq!(starters, ["base::spawn"]);
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::mem;
 use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::channel::Channel;
@@ -17,6 +16,8 @@ use super::link::{self, Link};
 use super::reap::Process;
 use super::settings::Settings;
 use crate::base::deadline::Deadline;
+use crate::base::spawn::spawn;
+use crate::base::sync::thread::JoinHandle;
 
 /// How long a worker whose channel has closed may take to exit, before it is killed.
 const GRACE: Duration = Duration::from_secs(2);
@@ -56,7 +57,7 @@ impl Child {
             reaped,
             jobs_done: 0,
         };
-        child.reaper = Some(thread::Builder::new().spawn(move || {
+        child.reaper = Some(spawn(Some("millpond-child"), None, move || {
             let _ = reaping.send(process.reap(|| _ = link.get().map(|link| link.hang_up())));
         })?);
         Ok(child)

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::{process, thread};
+use std::process;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,6 +11,7 @@ use super::frame::{self, Frame, Kind};
 use super::handshake::{self, Terms};
 use super::link::{self, Link};
 use super::{codec, terminal};
+use crate::base::spawn::spawn;
 use crate::base::unwind;
 
 /// Turns this process into a worker, which answers its pool's requests one at a time.
@@ -61,7 +62,9 @@ fn connect_and_answer<Request: DeserializeOwned, Reply: Serialize>(
     if has_own_group {
         terminal::ignore_stops();
     }
-    thread::Builder::new().spawn(move || link::exit_with_parent(lifeline, has_own_group))?;
+    spawn(Some("millpond-parent"), None, move || {
+        link::exit_with_parent(lifeline, has_own_group)
+    })?;
 
     let served = answer_each(&channel, &terms, &mut handler);
     if has_own_group {
