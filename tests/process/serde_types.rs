@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use millpond::process::ProcessPool;
 use serde::de::{DeserializeOwned, Error as _, IgnoredAny, SeqAccess, Visitor};
@@ -18,14 +19,15 @@ use crate::worker::{Reply, Role, Task};
 
 messages! {
     pub enum Special {
-        BeyondJson(Option<Marker>, f64, BTreeMap<(u8, u8), u8>),
-        Options(Option<Option<u8>>, Option<()>, Option<serde_json::Value>),
-        /// The first two write two layers of null, and read one option.
+        BeyondJson(f64, BTreeMap<(u8, u8), u8>),
+        Options(Option<Option<u8>>, Option<()>, Option<Marker>, Option<serde_json::Value>),
+        /// Each reads one option fewer than it writes, to tell `null` from a missing field.
         Patch(
             #[serde(deserialize_with = "present")] Option<Option<u8>>,
             #[serde(deserialize_with = "present_unit")] Option<()>,
-            Option<Option<u8>>,
+            #[serde(deserialize_with = "present")] Option<Option<Option<u8>>>,
         ),
+        Lenient(Lenient, u8),
         Untagged(Untagged),
         Tagged(Tagged),
         Raw(Raw),
@@ -41,6 +43,22 @@ messages! {
 
     #[serde(tag = "type")]
     pub enum Tagged { Float { value: f32 } }
+
+    /// Writes `None` as `{}`, and reads whatever is no duration as `None`.
+    pub struct Lenient(
+        #[serde(serialize_with = "or_empty", deserialize_with = "or_none")] Option<Duration>,
+    );
+}
+
+fn or_empty<S: Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => time.serialize(serializer),
+        None => json!({}).serialize(serializer),
+    }
+}
+
+fn or_none<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Duration>, D::Error> {
+    Ok(Duration::deserialize(field).ok())
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,15 +92,49 @@ fn assert_arrive<const N: usize>(values: [Special; N]) {
 #[test]
 fn some_values_that_json_loses_arrive_too() {
     assert_arrive([
-        Special::BeyondJson(Some(Marker), f64::INFINITY, [((1, 2), 3)].into()),
-        Special::Options(Some(None), Some(()), Some(json!(null))),
-        Special::Options(Some(Some(1)), None, None),
-        Special::Patch(Some(None), Some(()), Some(None)),
+        Special::BeyondJson(f64::INFINITY, [((1, 2), 3)].into()),
         // Its shortest decimal, read as an `f64` and narrowed, is the next `f32`.
         Special::Tagged(Tagged::Float {
             value: 7.038531e-26,
         }),
     ]);
+}
+
+#[test]
+fn some_around_a_null_reads_back_as_none_as_in_json() {
+    assert_arrive([Special::Options(Some(Some(1)), None, None, None)]);
+    on_both_backends(|backend| {
+        let builder = builder(backend, Role::EchoSpecial);
+        let pool: ProcessPool<Special, Special> = builder.try_build().unwrap();
+        let sent = Special::Options(Some(None), Some(()), Some(Marker), Some(json!(null)));
+        let echo = pool.submit(sent).join().unwrap().unwrap();
+        assert_eq!(echo, Special::Options(None, None, None, None));
+    });
+}
+
+#[test]
+fn a_field_that_tells_null_from_missing_arrives() {
+    assert_arrive([Special::Patch(Some(None), Some(()), Some(None))]);
+}
+
+#[test]
+fn a_field_that_discards_its_error_arrives_as_in_json() {
+    let sent = Special::Lenient(Lenient(None), 7);
+    let json = serde_json::to_string(&sent).unwrap();
+    assert_eq!(serde_json::from_str::<Special>(&json).unwrap(), sent);
+    assert_arrive([sent]);
+}
+
+#[test]
+fn a_reply_that_ends_too_soon_fails_although_its_elements_discard_errors() {
+    on_both_engines(|builder| {
+        let pool: ProcessPool<Task, Vec<Lenient>> = builder.try_build().unwrap();
+        for body in [vec![wire::SEQ], vec![wire::BYTES, 9]] {
+            let frame = [header(body.len() as u64), body].concat();
+            let reply = pool.submit(scribble(frame, Task::Spin)).join().unwrap();
+            assert_says(reply.unwrap_err(), "could not decode the reply");
+        }
+    });
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use crate::worker::{self, Role};
 
-pub const ENCODING: &str = "binary-json-1";
+pub const ENCODING: &str = "binary-json-2";
 pub const PARENT_KEY: [u8; 32] = [b'p'; 32];
 
 pub const STR: u8 = 0xf9;

@@ -1,7 +1,5 @@
 //! The decoder, which shows a type what `serde_json` would show it.
 
-use std::any::type_name;
-
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor,
@@ -15,34 +13,23 @@ use super::{Error, Result, tag};
 const RAW_VALUE: &str = "$serde_json::private::RawValue";
 
 pub(in super::super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    // A field may write `Some(None)` and read one option, to tell `null` from a missing field. That
-    // shows only once its visitor is spent, so each type of such a field costs one more attempt.
-    let mut flat_options = Vec::new();
-    loop {
-        let mut input = Input::new(body);
-        let decoded = depth::guard(|depth| {
-            T::deserialize(Decoder {
-                input: &mut input,
-                flat_options: &flat_options,
-                depth,
-                is_key: false,
-            })
-        })?;
-        match (input.flat_option(decoded.is_err()), decoded) {
-            (Some(option), _) => flat_options.push(option),
-            (_, Ok(_)) if input.peek().is_some() => {
-                return Err(Error::custom("more bytes follow it"));
-            }
-            (_, decoded) => return decoded,
-        }
+    let mut input = Input::new(body);
+    let value = depth::guard(|depth| {
+        T::deserialize(Decoder {
+            input: &mut input,
+            depth,
+            is_key: false,
+        })
+    })??;
+    match input.peek() {
+        Some(_) => Err(Error::custom("more bytes follow it")),
+        None => Ok(value),
     }
 }
 
 /// Decodes one value.
 struct Decoder<'a, 'de> {
     input: &'a mut Input<'de>,
-    /// The types of option that read `Some(None)` as `None`.
-    flat_options: &'a [&'static str],
     depth: Depth,
     is_key: bool,
 }
@@ -65,10 +52,26 @@ impl<'de> Decoder<'_, 'de> {
     }
 
     fn until_end<T>(mut self, visit: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let value = visit(&mut self)?;
+        let value = visit(&mut self);
+        // Even after an error, which a field may discard, as JSON allows.
         match self.input.skip(tag::END) {
-            true => Ok(value),
-            false => Err(Error::custom("it has more elements than expected")),
+            true => value,
+            false => value.and_then(|_| Err(Error::custom("it has more elements than expected"))),
+        }
+    }
+
+    /// The next element or key, unless the collection ends here.
+    #[inline]
+    fn next<S: DeserializeSeed<'de>>(&mut self, seed: S, is_key: bool) -> Result<Option<S::Value>> {
+        if self.input.peek() == Some(tag::END) {
+            return Ok(None);
+        }
+        let before = self.input.bytes_left();
+        let value = seed.deserialize(self.part(is_key))?;
+        // An element that discards its error could otherwise repeat without end.
+        match self.input.bytes_left() < before {
+            true => Ok(Some(value)),
+            false => Err(Error::custom("an element is missing, or was not read")),
         }
     }
 
@@ -188,11 +191,9 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        let option = type_name::<V>();
-        let is_flat = self.flat_options.contains(&option);
-        match self.input.is_some(option, is_flat) {
-            true => visitor.visit_some(self.deeper(false)?),
-            false => visitor.visit_none(),
+        match self.input.skip(tag::NULL) {
+            true => visitor.visit_none(),
+            false => visitor.visit_some(self.deeper(false)?),
         }
     }
 
@@ -226,10 +227,7 @@ impl<'de> SeqAccess<'de> for Decoder<'_, 'de> {
     type Error = Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let has_more = self.input.peek() != Some(tag::END);
-        has_more
-            .then(|| seed.deserialize(self.part(false)))
-            .transpose()
+        self.next(seed, false)
     }
 }
 
@@ -237,10 +235,7 @@ impl<'de> MapAccess<'de> for Decoder<'_, 'de> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let has_more = self.input.peek() != Some(tag::END);
-        has_more
-            .then(|| seed.deserialize(self.part(true)))
-            .transpose()
+        self.next(seed, true)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {

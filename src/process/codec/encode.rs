@@ -19,7 +19,6 @@ pub(in super::super) fn encode(
         max_len,
         depth: Depth::outermost(),
         is_key: false,
-        somes: 0,
         is_variant: false,
     })
 }
@@ -30,8 +29,6 @@ struct Encoder<'a> {
     max_len: usize,
     depth: Depth,
     is_key: bool,
-    /// How many `Some`s are directly around the value.
-    somes: u16,
     /// The value is the content of a variant, whose map ends with it.
     is_variant: bool,
 }
@@ -62,18 +59,12 @@ impl Encoder<'_> {
         self.part().serialize_str(&format!("{key:?}"))
     }
 
-    fn write_null(mut self, tag: u8) -> Result {
-        (0..self.somes).try_for_each(|_| self.write(&[tag::SOME]))?;
-        self.write(&[tag])
-    }
-
     /// An encoder for one element, key or field of this value.
     #[inline]
     fn part(&mut self) -> Encoder<'_> {
         Encoder {
             bytes: self.bytes,
             is_key: false,
-            somes: 0,
             is_variant: false,
             ..*self
         }
@@ -137,7 +128,7 @@ impl Serializer for Encoder<'_> {
         serialize_f32(f32) => |this, v| this.write(&[tag::F32]).and(this.write(&v.to_le_bytes()));
         serialize_f64(f64) => |this, v| this.write(&[tag::F64]).and(this.write(&v.to_le_bytes()));
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
-        => |this, v| match (v as u128) < tag::NONE.into() {
+        => |this, v| match (v as u128) < tag::NULL.into() {
             true => this.write(&[v as u8]),
             false => this.write_varint(tag::UNSIGNED, v as u128),
         };
@@ -167,16 +158,15 @@ impl Serializer for Encoder<'_> {
     }
 
     fn serialize_none(self) -> Result {
-        self.write_null(tag::NONE)
+        self.serialize_unit()
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result {
-        self.somes += 1;
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
         value.serialize(self.deeper(false)?)
     }
 
-    fn serialize_unit(self) -> Result {
-        self.write_null(tag::UNIT)
+    fn serialize_unit(mut self) -> Result {
+        self.write(&[tag::NULL])
     }
 
     fn serialize_unit_struct(self, _: &str) -> Result {

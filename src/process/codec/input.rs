@@ -37,31 +37,20 @@ impl<'de> Token<'de> {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Input<'de> {
     rest: &'de [u8],
     /// How many of the next bytes belong to a `BYTES` value, and so are numbers whatever they hold.
     raw: usize,
-    /// The type of option that took the last `SOME`, until the null inside it is read.
-    open_option: Option<&'static str>,
-    /// A type of option that took a `SOME`, although it holds no option to read the `NONE` inside.
-    misread_option: Option<&'static str>,
-    /// The last type of option that took a `SOME` around a `UNIT`, which its content may refuse.
-    suspect_option: Option<&'static str>,
 }
 
 impl<'de> Input<'de> {
     pub(super) fn new(rest: &'de [u8]) -> Self {
-        Self {
-            rest,
-            ..Self::default()
-        }
+        Self { rest, raw: 0 }
     }
 
-    /// A type of option that should have taken a `SOME` for `None`, as it would in JSON.
-    pub(super) fn flat_option(&self, has_failed: bool) -> Option<&'static str> {
-        self.misread_option
-            .or(self.suspect_option.filter(|_| has_failed))
+    #[inline]
+    pub(super) fn bytes_left(&self) -> usize {
+        self.rest.len()
     }
 
     /// The next tag.
@@ -80,43 +69,19 @@ impl<'de> Input<'de> {
         self.peek() == Some(tag) && self.take(1).is_ok()
     }
 
-    /// Reads up to the content of an option of this type. A flat one takes `Some(None)` for `None`.
-    #[inline]
-    pub(super) fn is_some(&mut self, option: &'static str, is_flat: bool) -> bool {
-        while self.skip(tag::SOME) {
-            if !is_flat {
-                self.open_option = Some(option);
-                return true;
-            }
-        }
-        self.open_option = None;
-        !(self.skip(tag::NONE) || self.skip(tag::UNIT))
-    }
-
     #[inline(always)]
     pub(super) fn token(&mut self) -> Result<Token<'de>> {
         let [first] = self.array()?;
-        if first < tag::NONE || self.raw > 0 {
+        if first < tag::NULL || self.raw > 0 {
             self.raw = self.raw.saturating_sub(1);
             return Ok(Token::Unsigned(first.into()));
         }
         self.tagged_token(first)
     }
 
-    fn tagged_token(&mut self, mut first: u8) -> Result<Token<'de>> {
-        while first == tag::SOME {
-            [first] = self.array()?;
-        }
-        let open_option = self.open_option.take();
+    fn tagged_token(&mut self, first: u8) -> Result<Token<'de>> {
         Ok(match first {
-            tag::NONE => {
-                self.misread_option = self.misread_option.or(open_option);
-                Token::Null
-            }
-            tag::UNIT => {
-                self.suspect_option = open_option;
-                Token::Null
-            }
+            tag::NULL => Token::Null,
             tag::FALSE | tag::TRUE => Token::Bool(first == tag::TRUE),
             tag::UNSIGNED => Token::Unsigned(self.varint()?),
             tag::NEGATIVE => Token::Negative(!self.varint::<i128>()?),

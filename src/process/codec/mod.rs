@@ -17,16 +17,14 @@ pub(super) use decode::decode;
 pub(super) use encode::encode;
 
 /// Names this layout in the handshake. It must change whenever the layout does.
-pub(super) const NAME: &str = "binary-json-1";
+pub(super) const NAME: &str = "binary-json-2";
 
 /// The first byte of a value. A byte below all of these is itself a number.
 ///
 /// A *varint* has seven bits to a byte, lowest first, and the top bit set in all but its last byte.
 mod tag {
-    pub(super) const NONE: u8 = 0xf0;
-    pub(super) const UNIT: u8 = 0xf1;
-    /// Written only around `NONE` and `UNIT`, which would otherwise read back as `None`.
-    pub(super) const SOME: u8 = 0xf2;
+    /// `None` and `()` alike. `Some` is not written, since a type may read fewer options than it writes.
+    pub(super) const NULL: u8 = 0xf2;
     pub(super) const FALSE: u8 = 0xf3;
     pub(super) const TRUE: u8 = 0xf4;
     /// A varint follows.
