@@ -8,33 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-POOLS = ("threadpool", "rayon", "channel", "tokio")
-
-# Each load, with the peers that can run it.
-LOADS: dict[str, tuple[str, ...]] = {
-    "tiny": POOLS,
-    "stream": POOLS,
-    "producers": POOLS,
-    "bounded": ("channel",),
-    "overload": ("channel",),
-    "priorities": POOLS,
-    "elastic": POOLS,
-    "uneven": POOLS,
-    "paced": POOLS,
-    "fan-out": POOLS,
-    "bursts": POOLS,
-    "batches": ("threadpool",),
-    "round-trips": POOLS,
-    "tree": POOLS,
-    "handles": ("tokio",),
-    "keys": (),
-    "map": (),
-    "futures": ("tokio",),
-    "scope": ("rayon",),
-    "fork": ("rayon", "chili"),
-    "loop": ("rayon",),
-    "short-loops": ("rayon",),
-}
+from loads import LOADS, ROOT, build_simulated, load_name, run
 
 # The most that a load may take on CHECKED_CORES with the default settings.
 LIMITS: dict[str, int] = {
@@ -63,24 +37,10 @@ RINGS = ("cas", "add", "mutex")
 RING_MESSAGES = 6720
 
 
-def build() -> str:
-    """Returns the path of the program."""
-    return subprocess.check_output([Path(__file__).parent / "build"], text=True).strip()
-
-
-def simulate(program: str, load: str, pool: str, cores: int) -> tuple[float, str]:
-    """Returns the time in µs, and the raw profile."""
-    command = [program, load, pool, str(cores)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{load} failed on {pool} with {cores} cores:\n{done.stderr}")
-    return float(done.stdout), done.stderr
-
-
 def times(program: str, load: str, pools: list[str], cores: int) -> dict[str, float]:
     """Simulated time does not depend on the real machine's load, so the pools run side by side."""
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        results = threads.map(lambda pool: simulate(program, load, pool, cores)[0], pools)
+        results = threads.map(lambda pool: run(program, load, pool, cores).micros, pools)
         return dict(zip(pools, results, strict=True))
 
 
@@ -98,8 +58,8 @@ def table(program: str, loads: list[str], sizes: list[int], with_peers: bool) ->
 
 
 def profile(program: str, load: str, cores: int) -> None:
-    root = f"{Path(__file__).resolve().parents[2]}/"
-    sites = [line.split() for line in simulate(program, load, "millpond", cores)[1].splitlines()]
+    root = f"{ROOT}/"
+    sites = [line.split() for line in run(program, load, "millpond", cores).profile.splitlines()]
     waits: collections.Counter[str] = collections.Counter()
     for nanos, address in sorted(sites, key=lambda site: -int(site[0]))[:40]:
         command = ["addr2line", "--inlines", "--exe", program, address]
@@ -111,9 +71,9 @@ def profile(program: str, load: str, cores: int) -> None:
 
 
 def rings(program: str) -> None:
-    print("million messages a second, at 4, 14 and 28 threads")
+    print("million messages a second, at 4, 14, 28 and 64 threads")
     for ring in RINGS:
-        rates = (RING_MESSAGES / simulate(program, "ring", ring, n)[0] for n in (4, 14, 28))
+        rates = (RING_MESSAGES / run(program, "ring", ring, n).micros for n in (4, 14, 28, 64))
         print(f"{ring:6}", *(f"{rate:6.1f}" for rate in rates))
 
 
@@ -121,7 +81,7 @@ def check(program: str) -> bool:
     """Returns whether every load kept to its limit."""
     has_passed = True
     for load, limit in LIMITS.items():
-        micros = simulate(program, load, "millpond", CHECKED_CORES)[0]
+        micros = run(program, load, "millpond", CHECKED_CORES).micros
         verdict = "ok" if micros <= limit else "TOO SLOW"
         print(f"{load:12}{micros:8.0f} of {limit:5}  {verdict}", flush=True)
         has_passed &= micros <= limit
@@ -137,7 +97,7 @@ def core_counts(text: str) -> list[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/manycore/run", description=__doc__)
-    parser.add_argument("loads", nargs="*", metavar="LOAD", help=", ".join(LOADS))
+    parser.add_argument("loads", nargs="*", type=load_name, metavar="LOAD", help=", ".join(LOADS))
     parser.add_argument("--cores", type=core_counts, default=[4, 16, 64], help="default: 4,16,64")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--alone", action="store_true", help="leave the peers out")
@@ -145,12 +105,10 @@ def main() -> None:
     mode.add_argument("--rings", action="store_true", help="run the textbook queues")
     mode.add_argument("--check", action="store_true", help="fail if a load is over its limit")
     args = parser.parse_args()
-    if unknown := [load for load in args.loads if load not in LOADS]:
-        parser.error(f"there is no load called {unknown[0]}")
     if args.profile and len(args.loads) != 1:
         parser.error("--profile needs one load")
 
-    program = build()
+    program = build_simulated()
     if args.profile:
         profile(program, args.loads[0], args.cores[-1])
     elif args.rings:

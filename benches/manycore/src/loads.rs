@@ -7,13 +7,14 @@ use std::{future, thread};
 
 use millpond::Priority;
 
-use crate::machine::{from_producers, job, timed, until_done, work};
+use crate::machine::{Timing, from_producers, job, timed, until_done, work};
 use crate::pools::Pool::{self, Chili, Millpond, Rayon, Tokio};
 use crate::pools::Settings;
 
 pub fn settings(load: &str, pool: &str, cores: usize) -> Settings {
-    // The caller of a fork or a loop works too, and the model would give it an extra core.
-    let caller_works = pool == "millpond" && matches!(load, "fork" | "loop" | "short-loops");
+    // The caller of a fork or a loop works too, and would have an extra core.
+    let caller_works =
+        matches!(pool, "millpond" | "mutex") && matches!(load, "fork" | "loop" | "short-loops");
     Settings {
         workers: (cores - usize::from(caller_works)).max(1),
         capacity: matches!(load, "bounded" | "overload").then_some(1024),
@@ -21,8 +22,7 @@ pub fn settings(load: &str, pool: &str, cores: usize) -> Settings {
     }
 }
 
-/// Returns how many nanoseconds the load took.
-pub fn run(load: &str, pool: &'static Pool, cores: u64) -> u64 {
+pub fn run(load: &str, pool: &'static Pool, cores: u64) -> Timing {
     let producers = (cores / 4).max(1);
     let submit = |nanos| pool.execute(move || job(nanos));
     match (load, pool) {
@@ -50,11 +50,9 @@ pub fn run(load: &str, pool: &'static Pool, cores: u64) -> u64 {
             work(1000);
             submit(cores * 500);
         }),
-        ("fan-out", _) => until_done(cores * 100, || {
-            (0..cores).for_each(|_| pool.execute(|| (0..100).for_each(|_| job(2000))));
-        }),
+        ("fan-out", _) => until_done(cores, || (0..cores).for_each(|_| pool.execute(long_job))),
         ("bursts", _) => (0..10).map(|_| burst(pool, cores * 4)).sum(),
-        ("batches", _) => timed(|| {
+        ("batches", _) => timed(cores * 80, || {
             for _ in 0..20 {
                 (0..cores * 4).for_each(|_| submit(5000));
                 pool.join();
@@ -68,31 +66,39 @@ pub fn run(load: &str, pool: &'static Pool, cores: u64) -> u64 {
                 keyed.execute(key % 1024, || job(5000))
             })
         }
-        ("scope", Millpond(pool)) => {
-            timed(|| pool.scope(|s| (0..cores * 128).for_each(|_| _ = s.spawn(|| job(5000)))))
-        }
-        ("scope", Rayon(pool)) => {
-            timed(|| pool.scope(|s| (0..cores * 128).for_each(|_| s.spawn(|_| job(5000)))))
-        }
-        ("map", Millpond(pool)) => {
-            timed(|| pool.map(0..cores * 128, |_| work(20_000)).for_each(drop))
-        }
+        ("scope", Millpond(pool)) => timed(cores * 128, || {
+            pool.scope(|s| (0..cores * 128).for_each(|_| _ = s.spawn(|| job(5000))))
+        }),
+        ("scope", Rayon(pool)) => timed(cores * 128, || {
+            pool.scope(|s| (0..cores * 128).for_each(|_| s.spawn(|_| job(5000))))
+        }),
+        ("map", Millpond(pool)) => timed(cores * 128, || {
+            pool.map(0..cores * 128, |_| work(20_000)).for_each(drop)
+        }),
         ("futures", _) => until_done(cores * 16, || {
             (0..cores * 16).for_each(|_| pool.spawn(yielding()))
         }),
-        ("fork", Millpond(pool)) => timed(|| fork_millpond(pool, FORK_DEPTH)),
-        ("fork", Rayon(pool)) => timed(|| pool.install(|| fork_rayon(FORK_DEPTH))),
-        ("fork", Chili(pool)) => timed(|| fork_chili(&mut pool.scope(), FORK_DEPTH)),
-        ("loop", _) => timed(|| pool.for_each(1 << 18, |_| work(100))),
-        ("short-loops", _) => {
-            timed(|| (0..20).for_each(|_| pool.for_each(cores as u32 * 200, |_| work(100))))
-        }
+        ("fork", Millpond(pool)) => timed(1 << FORK_DEPTH, || fork_millpond(pool, FORK_DEPTH)),
+        ("fork", Rayon(pool)) => timed(1 << FORK_DEPTH, || pool.install(|| fork_rayon(FORK_DEPTH))),
+        ("fork", Chili(pool)) => timed(1 << FORK_DEPTH, || {
+            fork_chili(&mut pool.scope(), FORK_DEPTH)
+        }),
+        ("loop", _) => timed(1 << 18, || pool.for_each(1 << 18, |_| work(100))),
+        ("short-loops", _) => timed(cores * 4000, || {
+            (0..20).for_each(|_| pool.for_each(cores as u32 * 200, |_| work(100)))
+        }),
         _ => panic!("this pool has no load called {load}"),
     }
 }
 
+/// In small steps, whose jitter averages out.
+fn long_job() {
+    (0..100).for_each(|_| work(2000));
+    job(0);
+}
+
 /// The pause before it is long enough for the workers to fall asleep, and is not timed.
-fn burst(pool: &Pool, jobs: u64) -> u64 {
+fn burst(pool: &Pool, jobs: u64) -> Timing {
     thread::sleep(Duration::from_micros(300));
     until_done(jobs, || {
         (0..jobs).for_each(|_| pool.execute(|| job(10_000)))
@@ -100,7 +106,7 @@ fn burst(pool: &Pool, jobs: u64) -> u64 {
 }
 
 /// Each client waits for one job's reply before it submits the next.
-fn round_trips(pool: &Pool, clients: u64) -> u64 {
+fn round_trips(pool: &Pool, clients: u64) -> Timing {
     from_producers(clients, clients * 100, |_| {
         let (reply, replies) = mpsc::sync_channel(1);
         pool.execute(move || {

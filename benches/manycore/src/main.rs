@@ -1,4 +1,4 @@
-//! `manycore LOAD POOL CORES` runs one load on the simulated machine, and prints how many µs it took.
+//! `manycore LOAD POOL CORES` runs one load, and prints how many jobs it had and how many µs it took.
 
 mod loads;
 mod machine;
@@ -8,31 +8,39 @@ mod rings;
 use std::time::Duration;
 use std::{env, process, thread};
 
+use machine::Timing;
 use pools::Pool;
+
+/// A simulated run would only repeat itself.
+const TIMED_RUNS: usize = if cfg!(feature = "simulated") { 1 } else { 5 };
 
 fn main() {
     let [_, load, pool, cores] = &Vec::from_iter(env::args())[..] else {
         panic!("usage: manycore LOAD POOL CORES");
     };
     let cores = cores.parse().expect("CORES is a number");
-    let nanos = match load.as_str() {
+    let Timing { jobs, nanos } = match load.as_str() {
         "ring" => rings::run(pool, cores),
         _ => run_warm(load, pool, cores),
     };
-    println!("{:.1}", nanos as f64 / 1e3);
+    println!("{jobs} {:.1}", nanos as f64 / 1e3);
+    #[cfg(feature = "simulated")]
     machine::print_profile();
     // The workers are still running.
     process::exit(0);
 }
 
-/// The first run warms the pool up. Each starts with the workers asleep.
-fn run_warm(load: &str, pool: &str, cores: u64) -> u64 {
+/// Returns the median run, after one that warms the pool up. Each starts with the workers asleep.
+fn run_warm(load: &str, pool: &str, cores: u64) -> Timing {
     let settings = loads::settings(load, pool, cores as usize);
     let pool = Box::leak(Box::new(Pool::new(pool, &settings)));
-    let [_, warm] = [(); 2].map(|()| {
+    let run = |_| {
         thread::sleep(Duration::from_millis(3));
+        #[cfg(feature = "simulated")]
         machine::reset_profile();
         loads::run(load, pool, cores)
-    });
-    warm
+    };
+    let mut runs = Vec::from_iter((0..=TIMED_RUNS).map(run)).split_off(1);
+    runs.sort_by_key(|run| run.nanos);
+    runs.swap_remove(TIMED_RUNS / 2)
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
-use crate::machine::{from_producers, job};
+use crate::machine::{Timing, from_producers, job};
 
 /// Divisible by every likely number of producers.
 const MESSAGES: u64 = 6720;
@@ -16,8 +16,8 @@ const MESSAGES: u64 = 6720;
 const PUSH: usize = 0;
 const POP: usize = 1;
 
-/// Nanoseconds for half the cores to send the messages to the other half.
-pub fn run(kind: &str, cores: u64) -> u64 {
+/// Half the cores send the messages to the other half.
+pub fn run(kind: &str, cores: u64) -> Timing {
     let ends: [CachePadded<AtomicUsize>; 2] = Default::default();
     // A slot holds how many of the two ends have passed it.
     let slots = Vec::from_iter((0..=MESSAGES).map(|_| CachePadded::new(AtomicUsize::new(0))));
