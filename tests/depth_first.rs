@@ -183,6 +183,23 @@ fn an_endless_chain_of_them_starves_no_other_job() {
 }
 
 #[test]
+fn a_worker_goes_back_to_the_queue_after_64_of_them() {
+    on_both_engines(|builder| {
+        let (pool, runs) = (builder.num_threads(1).build(), Counter::new());
+        let other = pool.scope(|s| {
+            let spawner = s.spawn(|| {
+                (0..200).for_each(|_| _ = s.spawn(runs.job()));
+                let runs = runs.clone();
+                pool.submit(move || runs.get())
+            });
+            spawner.join().unwrap()
+        });
+        // The scope's invitation is ahead in the queue, and has one turn first.
+        assert!(other.join().unwrap() <= 2 * 64);
+    });
+}
+
+#[test]
 fn an_idle_pool_keeps_nothing_of_a_burst_of_them_or_of_scopes_nested_outside() {
     fn nest_outside(pool: &ThreadPool, depth: usize) {
         pool.scope(|s| {

@@ -99,6 +99,22 @@ fn drop_drains_the_pool_and_leaves_no_process_and_no_descriptor() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn each_worker_costs_two_threads_and_two_descriptors() {
+    use crate::common::linux;
+
+    in_own_process(|| {
+        on_both_engines(|builder| {
+            let descriptors = || std::fs::read_dir("/dev/fd").unwrap().count();
+            let (threads, before) = (linux::threads(), descriptors());
+            let _pool = build(builder.num_workers(3));
+            assert_eq!(linux::threads_since(&threads).len(), 6);
+            assert_eq!(descriptors(), before + 6);
+        });
+    });
+}
+
+#[test]
 fn a_worker_that_will_not_exit_is_killed() {
     on_both_backends(|backend| {
         let pool = build(builder(backend, Role::HangOnStop));
