@@ -58,6 +58,9 @@ impl Arrivals {
 pub(super) struct Spinner {
     /// Of the spins that pause. One that yields keeps nobody waiting, and is judged by its length.
     history: SpinHistory,
+    /// The last lead that it gave, and whether its leads have paid.
+    lead: Duration,
+    leads: SpinHistory,
     /// The jobs that this worker has taken since it last ran out.
     streak: u64,
     /// When it last stopped spinning or sleeping.
@@ -77,6 +80,8 @@ impl Spinner {
         let last_arrivals = Arrivals::now(0);
         Self {
             history: SpinHistory::new(),
+            lead: Duration::ZERO,
+            leads: SpinHistory::new(),
             streak: 0,
             resumed_at: last_arrivals.time,
             superfluous_at: None,
@@ -121,11 +126,15 @@ impl Spinner {
         let gaps = STREAM_GAP * streak.saturating_sub(1).try_into().unwrap_or(u32::MAX);
         let is_stream = worked < gaps;
         self.superfluous_at = (is_stream || streak == 0).then_some(now);
-        let lead = if is_stream {
-            gaps.min(MAX_LEAD)
-        } else {
-            Duration::ZERO
+        if !self.lead.is_zero() {
+            // A producer that waits for results, as a map's does, stops after a few jobs and loses the rest of the lead.
+            self.leads.record(gaps > 2 * self.lead);
+        }
+        let lead = match is_stream && self.leads.is_due() {
+            true => gaps.min(MAX_LEAD),
+            false => Duration::ZERO,
         };
+        self.lead = lead;
         let mut patience = match is_searcher {
             true => SPIN + self.credit,
             false => SPIN.min(worked.saturating_mul(SPIN_PER_WORK)),

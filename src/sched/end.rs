@@ -17,7 +17,7 @@ use crate::thread::stack::nest;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fate {
-    /// The current thread is a worker that has come for the job.
+    /// The current thread is a worker between jobs, which has popped a proxy.
     Run,
     /// The current thread is about to wait for the job. If the pool may be waiting for this very thread, it
     /// runs or discards the job as the pool would have. Otherwise it leaves the job alone.
@@ -41,7 +41,7 @@ pub(crate) enum Waited<'a> {
     Asleep,
 }
 
-/// A job that has been taken from where it waited. Only [`Pool::end`] can open this.
+/// A job that has been taken from where it waited. Only this module can open it.
 #[must_use]
 pub(crate) struct Taken<'a> {
     job: Option<Job>,
@@ -67,13 +67,8 @@ impl Pool {
             Fate::Help if !self.role().holds_up_jobs() => false,
             Fate::Discard => self.discard_taken(take),
             Fate::Help if self.is_discarding() => self.discard_taken(take),
-            Fate::Run | Fate::Help => self.as_working(|| {
-                let Some(Taken { mut job, waited }) = take() else {
-                    return false;
-                };
-                self.run_taken(&mut job, waited);
-                true
-            }),
+            Fate::Help => self.as_working(|| take().map(|job| self.run_inside(job)).is_some()),
+            Fate::Run => take().map(|job| self.run_taken(job)).is_some(),
         }
     }
 
@@ -89,18 +84,18 @@ impl Pool {
     }
 
     /// For a job that may be running inside another, whose flags and stack it must not depend on.
-    fn run_taken(&self, job: &mut Option<Job>, waited: Waited<'_>) {
-        nest(|| {
-            membership::with(self.id, |member| {
-                let member = member.expect("the thread is working");
-                let counts = &member
-                    .lease
-                    .expect("only workers and guests run jobs")
-                    .counts;
-                let is_free =
-                    member.worker_index.is_some() && counts.get(Event::Transition) % 2 == 0;
-                as_root(self, || self.run(job, waited, counts, is_free, || ()));
-            });
+    pub(super) fn run_inside(&self, taken: Taken<'_>) {
+        nest(|| as_root(self, || self.run_taken(taken)));
+    }
+
+    #[inline]
+    fn run_taken(&self, Taken { mut job, waited }: Taken<'_>) {
+        membership::with(self.id, |member| {
+            let member = member.expect("the thread is working");
+            let lease = member.lease.expect("only workers and guests run jobs");
+            let is_free =
+                member.worker_index.is_some() && lease.counts.get(Event::Transition) % 2 == 0;
+            self.run(&mut job, waited, &lease.counts, is_free, || ());
         });
     }
 

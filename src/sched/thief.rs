@@ -82,7 +82,7 @@ impl Pool {
                 open,
                 &[Place::job(spawner, job.address()), open.place()],
                 || {
-                    self.end(Fate::Run, || Some(Taken::new(job, Waited::Nested)));
+                    self.run_inside(Taken::new(job, Waited::Nested));
                 },
             );
             if jobs.deque(record).is_some_and(|deque| deque.len() > 0) {

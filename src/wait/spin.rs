@@ -40,18 +40,24 @@ impl SpinHistory {
 
     /// Calls `spin` unless it is to be skipped, and returns whether it found what it waited for.
     pub(crate) fn try_spin(&mut self, spin: impl FnOnce() -> bool) -> bool {
-        if self.skips_left > 0 {
-            self.skips_left -= 1;
-            return false;
-        }
-        let has_found = spin();
-        if has_found {
+        self.is_due() && self.record(spin())
+    }
+
+    /// Whether the next spin should happen. If not, that counts as a skip.
+    pub(crate) fn is_due(&mut self) -> bool {
+        let skips_left = self.skips_left;
+        self.skips_left = skips_left.saturating_sub(1);
+        skips_left == 0
+    }
+
+    pub(crate) fn record(&mut self, has_paid: bool) -> bool {
+        if has_paid {
             self.penalty /= 2;
         } else {
             self.penalty = MAX_PENALTY.min(2 * self.penalty + 1);
             self.skips_left = self.penalty;
         }
-        has_found
+        has_paid
     }
 }
 
