@@ -67,8 +67,10 @@ impl Pool {
             Fate::Help if !self.role().holds_up_jobs() => false,
             Fate::Discard => self.discard_taken(take),
             Fate::Help if self.is_discarding() => self.discard_taken(take),
-            Fate::Help => self.as_working(|| take().map(|job| self.run_inside(job)).is_some()),
-            Fate::Run => take().map(|job| self.run_taken(job)).is_some(),
+            Fate::Help => {
+                self.as_working(|| take().as_mut().map(|job| self.run_inside(job)).is_some())
+            }
+            Fate::Run => take().as_mut().map(|job| self.run_taken(job)).is_some(),
         }
     }
 
@@ -84,18 +86,19 @@ impl Pool {
     }
 
     /// For a job that may be running inside another, whose flags and stack it must not depend on.
-    pub(super) fn run_inside(&self, taken: Taken<'_>) {
+    pub(super) fn run_inside(&self, taken: &mut Taken<'_>) {
         nest(|| as_root(self, || self.run_taken(taken)));
     }
 
-    #[inline]
-    fn run_taken(&self, Taken { mut job, waited }: Taken<'_>) {
+    /// The job stays where it is, since a copy would stall on the stores that have just made it.
+    #[inline(always)]
+    fn run_taken(&self, Taken { job, waited }: &mut Taken<'_>) {
         membership::with(self.id, |member| {
             let member = member.expect("the thread is working");
             let lease = member.lease.expect("only workers and guests run jobs");
             let is_free =
                 member.worker_index.is_some() && lease.counts.get(Event::Transition) % 2 == 0;
-            self.run(&mut job, waited, &lease.counts, is_free, || ());
+            self.run(job, *waited, &lease.counts, is_free, || ());
         });
     }
 

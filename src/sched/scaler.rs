@@ -177,7 +177,9 @@ impl Pool {
         }
 
         let mut workers = self.sizing.registry.lock();
-        if !lifecycle.is_finished() && workers.ready() <= self.sizing.max() {
+        if lifecycle.is_finished() {
+            self.threads.note_ending();
+        } else if workers.ready() <= self.sizing.max() {
             let idle_since = workers.idle_since().expect("this worker is idle");
             let action = match self.sizing.idle_action(workers.ready(), idle_since, since) {
                 IdleAction::Retire => self.confirm_retirement(&workers),

@@ -82,7 +82,7 @@ impl Pool {
                 open,
                 &[Place::job(spawner, job.address()), open.place()],
                 || {
-                    self.run_inside(Taken::new(job, Waited::Nested));
+                    self.run_inside(&mut Taken::new(job, Waited::Nested));
                 },
             );
             if jobs.deque(record).is_some_and(|deque| deque.len() > 0) {

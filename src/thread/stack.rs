@@ -22,69 +22,54 @@ const RESERVE: usize = 64 << 10;
 /// The most that is added for nested steps, since a very large stack may be near a limit already.
 const MAX_ADDED: usize = 8 << 20;
 
-/// A stack that the pool did not make is taken to have `std`'s size. But a chain does not end by itself, so one that
-/// grows there must fit the smallest stack that is usual, which is musl's.
-const SMALLEST_FOREIGN_SIZE: usize = 128 << 10;
+/// What a chain may use of a stack that the pool did not make: half of the smallest that is usual, which is musl's.
+const FOREIGN_LIMIT: usize = 64 << 10;
 
 /// A helper thread's stack is only address space until it is used, and a large one means fewer threads.
 const MIN_HELPER_SIZE: usize = 16 << 20;
 
-/// Steps that are no deeper than this stay on their thread, since the stack is then the user's doing.
-const MIN_DEPTH: usize = 2;
-
-#[derive(Clone, Copy)]
 struct Nesting {
-    /// How many calls of `nest` are under way.
-    depth: usize,
     /// The address from which use of the stack is measured.
     base: usize,
-    size: usize,
-    /// Whether that size is only a guess.
-    is_foreign: bool,
-    /// How much was used when the innermost step began.
+    /// `None` if the pool did not make the stack.
+    size: Option<usize>,
+    /// A step that begins with more than this used must move.
+    limit: usize,
+    /// On a stack of unknown size, how much was used when the innermost step began.
     used_before: usize,
-    /// The most that one step has used. That is a local buffer, which is no sign of a chain.
-    largest_step: usize,
 }
 
 impl Nesting {
     #[inline]
-    fn current() -> Self {
+    fn with_current<R>(access: impl FnOnce(Option<&Self>) -> R) -> R {
         // SAFETY: only this module sets this, to a value that outlives the call that encloses this one.
-        let outer = unsafe { Innermost::Nesting.get::<Self>().as_ref() };
-        outer.copied().unwrap_or_else(|| Self::from_here(None))
-    }
-
-    #[inline]
-    fn used(self) -> usize {
-        self.base.abs_diff(stack_address())
-    }
-
-    /// The nesting of a step that begins here, or `None` if that must move. Steps use at most half of a stack.
-    #[inline]
-    fn deeper(mut self) -> Option<Self> {
-        let used = self.used();
-        let mut is_full = used > self.size / 2;
-        if self.is_foreign {
-            self.largest_step = self.largest_step.max(used.saturating_sub(self.used_before));
-            self.used_before = used;
-            is_full |= used > self.largest_step + SMALLEST_FOREIGN_SIZE / 2;
-        }
-        self.depth += 1;
-        (self.depth <= MIN_DEPTH || !is_full || UNDER_LOOM).then_some(self)
+        access(unsafe { Innermost::Nesting.get::<Self>().as_ref() })
     }
 
     #[inline]
     fn from_here(size: Option<usize>) -> Self {
-        let (depth, base) = (0, stack_address());
-        let (is_foreign, size) = (size.is_none(), size.unwrap_or(DEFAULT_STACK_SIZE));
         Self {
-            depth,
-            base,
+            base: stack_address(),
             size,
-            is_foreign,
+            limit: size.map_or(FOREIGN_LIMIT, |size| size / 2),
             used_before: 0,
-            largest_step: 0,
+        }
+    }
+
+    #[inline]
+    fn used(&self) -> usize {
+        self.base.abs_diff(stack_address())
+    }
+
+    /// For a step on a stack of unknown size. The largest step so far is a local buffer and no sign of a chain, so it
+    /// does not count against the limit.
+    #[inline]
+    fn deeper(&self) -> Self {
+        let used = self.used();
+        Self {
+            limit: (self.limit).max(FOREIGN_LIMIT + used.saturating_sub(self.used_before)),
+            used_before: used,
+            ..*self
         }
     }
 }
@@ -105,37 +90,45 @@ pub(crate) fn with_size<R>(size: usize, main: impl FnOnce() -> R) -> R {
     Innermost::Nesting.set(Some(&Nesting::from_here(Some(size))), main)
 }
 
-/// Calls `step`, on another thread if this one has used half of its stack.
+/// Calls `step`, on another thread if this one's stack is past its limit.
 #[inline]
 pub(crate) fn nest<R: Send>(step: impl FnOnce() -> R + Send) -> R {
-    let outer = Nesting::current();
-    match outer.deeper() {
-        Some(inner) => Innermost::Nesting.set(Some(&inner), step),
-        None => continue_on_helper_thread(outer.size.max(MIN_HELPER_SIZE), step),
-    }
+    Nesting::with_current(|outer| {
+        let foreign;
+        let nesting = match outer {
+            Some(own) if own.size.is_some() => own,
+            _ => {
+                foreign = outer.map_or_else(|| Nesting::from_here(None), Nesting::deeper);
+                &foreign
+            }
+        };
+        match nesting.used() > nesting.limit && !UNDER_LOOM {
+            true => continue_on_helper_thread(nesting.size.unwrap_or(0), step),
+            false => Innermost::Nesting.set(Some(nesting), step),
+        }
+    })
 }
 
 /// Calls `work` where it has this much stack, and so has each step nested in it. That is on another thread if
-/// need be, or if this stack is nearly full.
+/// need be, or if this stack is nearly full. A thread that the pool did not start is taken to have `std`'s default.
 #[inline]
 pub(crate) fn with_room<R: Send>(room: usize, work: impl FnOnce() -> R + Send) -> R {
-    let outer = Nesting::current();
-    let left = outer.size.saturating_sub(outer.used());
-    let has_room = match outer.is_foreign {
-        true => room <= outer.size,
-        false => room <= left.min(outer.size / 2) && left > outer.size / 8,
-    };
+    let own = Nesting::with_current(|nesting| Some((nesting?.size?, nesting?.used())));
+    let has_room = own.map_or(room <= DEFAULT_STACK_SIZE, |(size, used)| {
+        let left = size.saturating_sub(used);
+        room <= left.min(size / 2) && left > size / 8
+    });
     if has_room || UNDER_LOOM {
         return work();
     }
     let size = room.saturating_add(RESERVE).checked_mul(2).unwrap_or(room);
-    continue_on_helper_thread(size.max(outer.size).max(MIN_HELPER_SIZE), work)
+    continue_on_helper_thread(size.max(own.map_or(0, |own| own.0)), work)
 }
 
 #[cold]
 #[inline(never)]
 fn continue_on_helper_thread<R: Send>(size: usize, step: impl FnOnce() -> R + Send) -> R {
-    let (mut step, mut output) = (Some(step), None);
+    let (size, mut step, mut output) = (size.max(MIN_HELPER_SIZE), Some(step), None);
     let mut call = || {
         output = step
             .take()

@@ -5,6 +5,8 @@
 //! is sure to come last. Whoever cannot block in a join starts a *reaper* thread, which joins and then ends.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, Weak};
 use std::time::Duration;
 use std::{io, mem, ptr};
@@ -96,6 +98,8 @@ pub(crate) struct ThreadSet {
     changed: Condvar,
     /// For the futures that wait until every thread has ended.
     pub(crate) ended: Arc<WaitList>,
+    /// Relaxed throughout: missing it costs only a needless reaper.
+    is_ending: AtomicBool,
 }
 
 impl ThreadSet {
@@ -104,6 +108,7 @@ impl ThreadSet {
             threads: Mutex::new(Threads::default()),
             changed: Condvar::new(),
             ended: Arc::default(),
+            is_ending: AtomicBool::new(false),
         });
         with_sets(|sets| sets.insert(Arc::as_ptr(&this).addr(), Arc::downgrade(&this)));
         this
@@ -128,6 +133,11 @@ impl ThreadSet {
         Ok(())
     }
 
+    /// For a pool that has finished. Its threads cannot pile up, so they are left to a waiter or to the set's drop.
+    pub(crate) fn note_ending(&self) {
+        self.is_ending.store(true, Relaxed);
+    }
+
     fn begin_exit(self: &Arc<Self>, key: u64, id: NativeId) {
         let mut threads = self.threads.lock();
         let handle = threads.running.remove(&key).expect("the thread is running");
@@ -137,8 +147,9 @@ impl ThreadSet {
         if threads.running.is_empty() {
             self.changed.notify_all();
         }
-        let is_due = threads.is_awaited && threads.needs_joiner();
-        if (is_due || threads.unclaimed >= MAX_UNCLAIMED) && !self.start_reaper(&mut threads) {
+        let is_due = threads.is_awaited && threads.needs_joiner()
+            || threads.unclaimed >= MAX_UNCLAIMED && !self.is_ending.load(Relaxed);
+        if is_due && !self.start_reaper(&mut threads) {
             drop(threads);
             // A future that is polled again joins the threads itself.
             self.ended.notify_all();

@@ -95,8 +95,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "a thief keeps a job's place for the jobs that it has spawned",
         file: "src/sched/thief.rs",
-        find: "self.run_inside(Taken::new(job, Waited::Nested));",
-        replace: "self.run_inside(Taken::new(job, Waited::Nested)); self.run_own_jobs(open, record, is_free);",
+        find: "self.run_inside(&mut Taken::new(job, Waited::Nested));",
+        replace: "self.run_inside(&mut Taken::new(job, Waited::Nested)); self.run_own_jobs(open, record, is_free);",
         model: "a_joiner_against_a_thief_that_moves_on",
     },
 ];
