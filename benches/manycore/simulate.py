@@ -71,9 +71,9 @@ def profile(program: str, load: str, cores: int) -> None:
 
 
 def rings(program: str) -> None:
-    print("million messages a second, at 4, 14, 28 and 64 threads")
+    print("million messages a second, at 4, 14 and 28 threads")
     for ring in RINGS:
-        rates = (RING_MESSAGES / run(program, "ring", ring, n).micros for n in (4, 14, 28, 64))
+        rates = (RING_MESSAGES / run(program, "ring", ring, n).micros for n in (4, 14, 28))
         print(f"{ring:6}", *(f"{rate:6.1f}" for rate in rates))
 
 

@@ -78,7 +78,9 @@ def draw(results: dict[str, Curves], kind: str, path: Path) -> None:
         axes.set_title(f"{kind.capitalize()}: {load}", loc="left")
         axes.grid(axis="y", color="#e4e4e4")
         axes.spines[["top", "right"]].set_visible(False)
-    picture.legend(lines.values(), lines, loc="outside upper center", ncols=7, frameon=False)
+    picture.legend(
+        lines.values(), lines, loc="outside upper center", ncols=7, frameon=False, columnspacing=1
+    )
     picture.savefig(path, metadata={"Date": None})
 
 

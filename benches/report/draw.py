@@ -14,7 +14,7 @@ COLOURS = ["#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#cc79a7", "#009e73", "#7
 # A plot may be seen without the text that says whose engines these are.
 LEGEND = {"lock-free": "millpond", "mutex": "its mutex engine"}
 
-# Any other block is named after a load, and holds that load's table.
+# Any other block is named after a load, and holds that load's table, or is `means of LOAD; LOAD`.
 BLOCKS = {
     "machine": lambda: f"{MACHINE}\n",
     "headline": summary.headline,
@@ -30,7 +30,10 @@ def fill_in(page, names=".+?"):
 
     def fill(match):
         name = match[1]
-        block = BLOCKS[name]() if name in BLOCKS else tables.races(name)
+        if name.startswith("means of "):
+            block = tables.means(name.removeprefix("means of ").split("; "))
+        else:
+            block = BLOCKS[name]() if name in BLOCKS else tables.races(name)
         return f"<!-- {name} -->\n{block}<!-- end -->"
 
     text = page.read_text(encoding="utf-8")
@@ -96,5 +99,5 @@ def draw_plots():
 if __name__ == "__main__":
     fill_in(DOCS / "benchmarks.md")
     fill_in(DOCS.parent / "paper.md")
-    fill_in(DOCS.parent / "README.md", "headline|losses")
+    fill_in(DOCS.parent / "README.md", "headline")
     draw_plots()

@@ -23,6 +23,9 @@ RIVALS = {
     "scheduled": "`scheduled-thread-pool`",
     "futures": "the `futures` pool",
     "async-exec": "`async-executor`",
+    "SegQueue": "`SegQueue`",
+    "Injector": "`Injector`",
+    "flume": "flume",
     "python": "Python's `multiprocessing`",
 }
 
@@ -33,7 +36,8 @@ HEADLINES = [
     ("Tiny jobs", "tiny jobs", "", FOUR_POOLS),
     ("Jobs that capture 128 bytes", "closures of 128 bytes", "", FOUR_POOLS),
     ("Jobs that compute for 10 µs", "job length", "10 µs", FOUR_POOLS),
-    ("Median time until a job starts, on a busy pool", "start latency when busy", "p50", FOUR_POOLS),
+    ("Median start, on a busy pool", "start latency when busy", "p50", FOUR_POOLS),
+    ("Slowest 1% of those starts", "start latency when busy", "p99", FOUR_POOLS),
     ("Tiny jobs through a bounded queue", "bounded", "", ("crossbeam",)),
     ("Tiny jobs that return a result", "submit and join", "", ("tokio",)),
     ("Tiny jobs that borrow, in a scope", "scope", "", ("rayon",)),
@@ -71,6 +75,7 @@ LOADS = {
     "tiny jobs when crowded": "Tiny jobs on a busy machine",
     "tiny jobs when pinned": "Tiny jobs with pinned threads",
     "memory": "Memory for each waiting job",
+    "queue alone": "The queue alone",
     "design steps": "Tiny jobs",
     "three priorities": "Tiny jobs at three priorities",
     "urgent job": "Time until an urgent job starts",
@@ -80,6 +85,34 @@ LOADS = {
     "job set": "Tiny jobs in a `JobSet`",
     "futures": "Futures",
     "processes": "Worker processes, by size of message",
+}
+
+# What each loss buys. A load that loses and is not named here is listed as unexplained.
+CAUSES = {
+    "**One lock-free order.** Every job passes through one first-in, first-out queue that no stopped thread can block, "
+    "where rayon keeps a worker's jobs to itself and crossbeam waits for a slow producer.": (
+        "jobs that submit",
+        "scope",
+        "queue alone",
+    ),
+    "**A job for each item.** Each can be counted, cancelled and joined, and a map holds only a few. Loops and forks do without.": (
+        "batches",
+        "map by default",
+        "recursive scopes",
+    ),
+    "**Work is always on offer.** A fork checks that, and a loop every 32 items, so that idle workers start at once and "
+    "uneven work is shared, with no heartbeat and no endless spin.": ("forks", "loops"),
+    "**Workers spin, and learn when not to.** That buys the busy pool's latency, and costs most when jobs come just often "
+    "enough to keep one spinning.": (
+        "workers' CPU",
+        "CPU at a trickle",
+        "start latency when cold",
+        "100 jobs and join",
+        "tiny jobs when crowded",
+    ),
+    "**A cache line for each job.** That spares a small closure its box.": ("memory",),
+    "**Timers and futures are whole jobs,** with a handle, a priority and a place in the counts. A timer also sits in a "
+    "tree, so that a cancel frees it at once.": ("timers", "futures"),
 }
 
 CELLS = {
@@ -112,11 +145,10 @@ def headline():
 
     body = []
     for words, load, prefix, peers in HEADLINES:
-        peer = "the best of four pools" if peers == FOUR_POOLS else RIVALS[peers[0]]
+        peer = "four pools" if peers == FOUR_POOLS else RIVALS[peers[0]]
         body.append([words, peer, *(mean(run, load, prefix, peers) for run in (SYSTEM, MIMALLOC))])
     return markdown(["Load", "Against", "With glibc", "With mimalloc"], body, text_columns=2) + (
-        "\nA ratio says how many times faster millpond is, as a geometric mean over the cases measured.\n"
-        "A tiny job does next to nothing. The four pools are `threadpool`, rayon's `spawn`, tokio's\n"
+        "\nEach figure is millpond's mean speed-up over the best peer. The four pools are `threadpool`, rayon's `spawn`, tokio's\n"
         "`spawn_blocking` and threads on a crossbeam channel.\n"
         f"The machine: {MACHINE}.\n"
     )
@@ -134,25 +166,31 @@ def describe(cell):
     return f"{CELLS[percentile.strip()]} with {words}" if percentile else words
 
 
+def loss(load):
+    """An item with every cell that loses under either allocator, or nothing."""
+    lost, winners = [], {}
+    for cell, race in SYSTEM[load].items():
+        rivals = [name for name in race if name in RIVALS]
+        ratios = []
+        for run, note in ((SYSTEM, ""), (MIMALLOC, " with mimalloc")):
+            if rivals and load in run:
+                ratio, _ = against_best(run[load][cell], rivals)
+                if ratio < LOSS:
+                    ratios.append(f"{ratio:.2f}x{note}")
+                    for rival in rivals:
+                        if against_best(run[load][cell], [rival])[0] < LOSS:
+                            winners[RIVALS[rival]] = None
+        if ratios:
+            lost.append(f"{describe(cell)} ({', '.join(ratios)})")
+    return f"   - {LOADS.get(load, load)}, against {' or '.join(winners)}: {'; '.join(lost)}.\n" if lost else ""
+
+
 def losses():
-    """One item for each load, with every cell that loses under either allocator."""
-    lines = []
-    for load, cells in SYSTEM.items():
-        lost, winners = [], {}
-        for cell, race in cells.items():
-            rivals = [name for name in race if name in RIVALS]
-            ratios = []
-            for run, note in ((SYSTEM, ""), (MIMALLOC, " with mimalloc")):
-                if rivals and load in run:
-                    ratio, best = against_best(run[load][cell], rivals)
-                    if ratio < LOSS:
-                        ratios.append(f"{ratio:.2f}x{note}")
-                        winners[RIVALS[best]] = None
-            if ratios:
-                lost.append(f"{describe(cell)} ({', '.join(ratios)})")
-        if lost:
-            lines.append(f"- **{LOADS.get(load, load)}**, against {' or '.join(winners)}: {'; '.join(lost)}.\n")
-    return "".join(lines) or "No load is more than 5% behind its best peer.\n"
+    explained = {load for loads in CAUSES.values() for load in loads}
+    causes = CAUSES | {"**Unexplained.**": [load for load in SYSTEM if load not in explained]}
+    items = ((cause, "".join(map(loss, loads))) for cause, loads in causes.items())
+    items = [f"{cause}\n{lost}" for cause, lost in items if lost]
+    return "".join(f"{number}. {item}" for number, item in enumerate(items, 1))
 
 
 def wake_up():

@@ -33,6 +33,19 @@ def races(load):
     return markdown([unit, *(HEADINGS.get(name, name) for name in first), *runs], body)
 
 
+def means(loads):
+    """One row for each load, where the whole table would add little."""
+
+    def row(load):
+        ratios = [ratio(race) for race in SYSTEM[load].values()]
+        figures = [geometric_mean(ratios), min(ratios)]
+        if load in MIMALLOC:
+            figures.append(geometric_mean(map(ratio, MIMALLOC[load].values())))
+        return [load, *(f"{value:.2f}x" for value in figures), ""][:4]
+
+    return markdown(["load", "mean ratio", "lowest", "mean with mimalloc"], map(row, loads))
+
+
 def freezes():
     pools = {"millpond": {}}
     for allocator in ("glibc", "mimalloc"):
