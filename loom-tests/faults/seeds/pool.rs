@@ -137,8 +137,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "retiring without a second look",
         file: "src/sched/scaler.rs",
-        find: "&& workers.ready() <= self.sizing.max()",
-        replace: "&& false",
+        find: "else if workers.ready() <= self.sizing.max()",
+        replace: "else if false",
         model: "shrink_against_a_submit::mutex",
     },
     Fault {
