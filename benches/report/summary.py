@@ -102,8 +102,9 @@ CAUSES = {
     ),
     "**Work is always on offer.** A fork checks that, and a loop every 32 items, so that idle workers start at once and "
     "uneven work is shared, with no heartbeat and no endless spin.": ("forks", "loops"),
-    "**Workers spin, and learn when not to.** That buys the busy pool's latency, and costs most when jobs come just often "
-    "enough to keep one spinning.": (
+    "**Workers seldom sleep.** That buys the busy pool's latency. A spin costs most when jobs come just often enough to keep "
+    "it going, and two workers that the kernel starts on one core stay there for some milliseconds.": (
+        "job length",
         "workers' CPU",
         "CPU at a trickle",
         "start latency when cold",
@@ -112,7 +113,7 @@ CAUSES = {
     ),
     "**A cache line for each job.** That spares a small closure its box.": ("memory",),
     "**Timers and futures are whole jobs,** with a handle, a priority and a place in the counts. A timer also sits in a "
-    "tree, so that a cancel frees it at once.": ("timers", "futures"),
+    "tree, so that a cancel frees it at once, and passes through the clock thread, so that it needs no worker to wait.": ("timers", "timer latency", "futures"),
 }
 
 CELLS = {
