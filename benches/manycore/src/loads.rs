@@ -16,7 +16,7 @@ pub fn settings(load: &str, pool: &str, cores: usize) -> Settings {
     let caller_works =
         matches!(pool, "millpond" | "mutex") && matches!(load, "fork" | "loop" | "short-loops");
     Settings {
-        workers: (cores - usize::from(caller_works)).max(1),
+        workers: cores - usize::from(caller_works),
         capacity: matches!(load, "bounded" | "overload").then_some(1024),
         min_workers: (load == "elastic").then_some(0),
     }

@@ -50,7 +50,7 @@ impl Pool {
 
     fn millpond(backend: Backend, settings: &Settings) -> Self {
         let builder = Builder::new().backend(backend);
-        let builder = builder.num_threads(settings.workers);
+        let builder = builder.num_threads(settings.workers.max(1));
         let builder = settings
             .capacity
             .into_iter()
@@ -59,7 +59,12 @@ impl Pool {
             .min_workers
             .into_iter()
             .fold(builder, Builder::min_threads);
-        Self::Millpond(builder.build())
+        let pool = builder.build();
+        if settings.workers == 0 {
+            // Forks and loops still run, on their caller alone.
+            pool.shutdown();
+        }
+        Self::Millpond(pool)
     }
 
     fn channel(settings: &Settings) -> Self {
