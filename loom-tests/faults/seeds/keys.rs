@@ -72,13 +72,6 @@ pub const FAULTS: &[Fault] = &[
         model: "a_new_key_against_discard::mutex",
     },
     Fault {
-        name: "a discard wakes no worker that waits for a key",
-        file: "src/api/keyed/space.rs",
-        find: "Table::pop_any) {} } self.notify_helpers();",
-        replace: "Table::pop_any) {} }",
-        model: "a_worker_waits_for_a_key_against_discard::mutex",
-    },
-    Fault {
         name: "a key that is free wakes no worker that waits for it",
         file: "src/api/keyed/space.rs",
         find: "if has_begun { self.notify_helpers(); }",

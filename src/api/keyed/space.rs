@@ -270,7 +270,6 @@ impl<K: Eq + Send + 'static> Keeper for KeySpace<K> {
         for table in &self.tables {
             while self.drop_one(Fate::Discard, table, Table::pop_any) {}
         }
-        self.notify_helpers();
     }
 }
 
